@@ -1,0 +1,16 @@
+# tests/unit/FOLDER/NAME_test.c is a cmocka test, and tests/tools/FOLDER/NAME.c is a program that pytest drives.
+# Each is linked to the library of src/FOLDER.
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+file(GLOB programs CONFIGURE_DEPENDS tests/unit/*/*_test.c tests/tools/*/*.c)
+foreach(source ${programs})
+  get_filename_component(name "${source}" NAME_WE)
+  get_filename_component(folder "${source}" DIRECTORY)
+  get_filename_component(folder "${folder}" NAME)
+  add_executable(${name} "${source}")
+  target_include_directories(${name} PRIVATE tests)
+  target_link_libraries(${name} PRIVATE ${folder} PkgConfig::CMOCKA)
+  if(name MATCHES "_test$")
+    add_test(NAME ${name} COMMAND ${name})
+  endif()
+endforeach()
+include(tests/simulation/targets.cmake OPTIONAL)

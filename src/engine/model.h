@@ -1,0 +1,34 @@
+// A loaded GGUF file, with the context settings that were fitted to the memory beside it.
+#pragma once
+
+#include <stdint.h>
+
+#include "engine/options.h"
+#include "engine/vocab.h"
+
+struct model;
+
+// Strings are owned by the model.
+struct model_facts {
+    const char *path;
+    const char *architecture;
+    const char *chat_template;     // or NULL
+    const char *tool_use_template; // or NULL
+    int trained_context;
+    int embedding_size;
+    uint64_t parameters;
+    uint64_t bytes;
+    int slots;     // sequences that requests compute in
+    bool uses_gpu; // some layer or the KV cache is on a GPU
+};
+
+struct model *model_load(const struct engine_options *options, struct error *error);
+void model_free(struct model *model);
+
+const struct model_facts *model_facts(const struct model *model);
+const struct vocab *model_vocab(const struct model *model);
+
+// For engine/ only.
+struct llama_context_params;
+struct llama_model *model_handle(const struct model *model);
+const struct llama_context_params *model_context_params(const struct model *model);

@@ -1,0 +1,52 @@
+// A sequence's state as the cache stores it: rows that can be cut at any token, and a part that cannot.
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/blob.h"
+
+enum memory_kind {
+    MEMORY_DENSE,
+    MEMORY_WINDOW,
+    MEMORY_RECURRENT,
+    MEMORY_HYBRID,
+    MEMORY_HYBRID_WINDOW,
+    MEMORY_OPAQUE, // an unknown layout: the state is everything, and there are no rows
+};
+
+struct memory_layout {
+    enum memory_kind kind;
+    size_t row_bytes;        // one token in the full-attention layers; 0 if there are none
+    size_t window_row_bytes; // one token in the sliding-window layers; 0 if there are none
+    int window_rows;         // how many of the latest window rows the next token attends to
+    size_t state_bytes;      // the recurrent state; 0 if there is none or, as with opaque states, its size varies
+};
+
+// The rows of tokens [first, first + count), one whole row after another.
+struct row_run {
+    int first;
+    int count;
+    struct blob *rows; // one reference, owned by the list
+};
+
+// Ascending and without overlap. A zeroed list is empty.
+struct row_runs {
+    struct row_run *items; // owned
+    size_t count;
+    size_t capacity;
+};
+
+// Parts of the state after `length` tokens. Each blob is one owned reference.
+struct snapshot {
+    int length;
+    struct row_runs rows;
+    struct row_runs window;
+    struct blob *state;  // or NULL
+    struct blob *logits; // of the last token, or NULL
+};
+
+const char *memory_kind_name(enum memory_kind kind);
+
+// Takes over the caller's reference to `rows`.
+void row_runs_add(struct row_runs *runs, int first, int count, struct blob *rows);
+void snapshot_free(struct snapshot *snapshot);

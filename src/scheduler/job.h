@@ -1,0 +1,62 @@
+// One sequence to compute: a prompt to read, and a listener that turns logits into tokens.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/error.h"
+#include "base/tokens.h"
+
+// Requests share cache entries only within a tenant: the SHA-256 of the API key and the cache salt.
+struct tenant {
+    uint8_t digest[32];
+};
+
+enum job_end {
+    JOB_STOPPED,      // the listener stopped it
+    JOB_CONTEXT_FULL, // the sequence reached the end of the context
+    JOB_CANCELLED,
+    JOB_FAILED, // see `error`
+};
+
+struct job_step {
+    token_id token; // the next token of the sequence; unused with `stop`
+    bool stop;
+    bool boundary; // a later prompt may part from this reply at `token`: keep the state before it
+};
+
+struct job;
+
+// Called on the scheduler's thread, so none may block.
+struct job_listener {
+    // When the job is admitted and after each batch of its prompt. May be NULL.
+    void (*progress)(struct job *job);
+    // With the logits for the next token, valid for the length of the call.
+    struct job_step (*next)(struct job *job, const float *logits);
+    // Exactly once and last. The scheduler does not touch the job again.
+    void (*done)(struct job *job, enum job_end end);
+};
+
+// Written by the scheduler, and to be read only in the listener's calls.
+struct job_report {
+    int slot;
+    int cached_tokens; // of the prompt, that were not read
+    int read_tokens;   // of the prompt, so far
+    double prompt_seconds;
+    double generation_seconds;
+    struct error error;
+};
+
+// The submitter zeroes it, fills it and owns it and all it points to, until `done`.
+struct job {
+    const token_id *prompt; // at least one, each within the vocabulary, and fewer than the context
+    int prompt_count;
+    const struct mark *marks; // ascending
+    int mark_count;
+    struct tenant tenant;
+    bool use_cache; // false neither reads nor writes the cache
+    const struct job_listener *listener;
+    void *owner;
+
+    atomic_bool cancelled; // set through scheduler_cancel
+    struct job_report report;
+};

@@ -1,0 +1,50 @@
+// The one thread that owns the engine's context and the cache: it admits jobs, restores, batches and saves.
+#pragma once
+
+#include "engine/engine.h"
+#include "scheduler/job.h"
+
+struct scheduler;
+
+enum { SCHEDULER_MAX_SLOTS = 255 }; // libllama has 256 sequences, and the engine keeps one as scratch
+
+struct scheduler_options {
+    size_t cache_bytes; // 0 keeps only the latest checkpoints of live sequences; SIZE_MAX is no limit
+};
+
+struct slot_status {
+    bool processing;
+    struct tenant tenant; // of its latest job
+    uint64_t job_number;  // of its latest job; 0 if it has had none
+    int prompt_tokens;
+    int cached_tokens;
+    int generated_tokens;
+};
+
+// Totals since the start, then the present state.
+struct scheduler_status {
+    uint64_t read_tokens, cached_tokens, generated_tokens;
+    uint64_t decode_calls, decoded_spans;
+    double read_seconds, generation_seconds;
+    int longest_sequence;
+
+    int running, waiting;
+    size_t cache_bytes, cache_budget;
+    int checkpoints;
+    struct slot_status slots[SCHEDULER_MAX_SLOTS]; // as many as the engine has
+};
+
+// Borrows `engine`, which must outlive it.
+struct scheduler *scheduler_new(struct engine *engine, const struct scheduler_options *options);
+
+// Starts the thread.
+void scheduler_start(struct scheduler *scheduler);
+
+// Ends every job as JOB_FAILED with ERROR_UNAVAILABLE and joins the thread. Later submissions end likewise, at once.
+void scheduler_stop(struct scheduler *scheduler);
+void scheduler_free(struct scheduler *scheduler);
+
+// These three are safe from any thread, and do not wait for a batch. Jobs with the same prompt read it once.
+void scheduler_submit(struct scheduler *scheduler, struct job *job);
+void scheduler_cancel(struct scheduler *scheduler, struct job *job); // the job must be alive; `done` still follows
+void scheduler_status(struct scheduler *scheduler, struct scheduler_status *status);
