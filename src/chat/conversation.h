@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 enum tool_choice { TOOL_CHOICE_AUTO, TOOL_CHOICE_NONE, TOOL_CHOICE_REQUIRED };
 enum reasoning_mode { REASONING_AUTO, REASONING_ON, REASONING_OFF };
@@ -35,4 +36,6 @@ struct conversation {
     const char *reasoning_effort; // or NULL
     int reasoning_budget;         // tokens; negative for no limit
     bool preserve_reasoning;
+
+    uint8_t tenant[32]; // the digest of whoever asks: tenants share no memory of tokenized text
 };
