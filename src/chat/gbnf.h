@@ -1,0 +1,29 @@
+// Builds the text of a GBNF grammar. Every string that it returns is an expression that can stand in a later rule, and
+// lives as long as the builder. A control token matches only quoted literals, never a class or "any text".
+#pragma once
+
+#include "base/text.h"
+
+struct gbnf;
+
+struct gbnf *gbnf_new(void);
+void gbnf_free(struct gbnf *gbnf);
+
+// Adds a rule with this body and returns its name. Equal bodies share one rule.
+const char *gbnf_rule(struct gbnf *gbnf, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+// For recursion: a new name now, and its body later. Defining the name "root" completes the grammar.
+const char *gbnf_declare(struct gbnf *gbnf);
+void gbnf_define(struct gbnf *gbnf, const char *name, const char *format, ...) __attribute__((format(printf, 3, 4)));
+
+// `text` in quotes.
+const char *gbnf_literal(struct gbnf *gbnf, struct text text);
+
+// Any text, empty too, that does not contain `delimiter`. It does not match the delimiter that follows it.
+const char *gbnf_without(struct gbnf *gbnf, struct text delimiter);
+
+// The rules so far, for grammar_new. Valid until the builder next changes.
+const char *gbnf_text(const struct gbnf *gbnf);
+
+// What schemas leave in the builder, so that their cost is bounded and shared across one grammar.
+struct gbnf_notes *gbnf_notes(struct gbnf *gbnf);
