@@ -46,7 +46,7 @@ set(engine_link_options)
 set(engine_runtime)
 file(GLOB engine_loader "${llama_folder}/ld-linux*.so.*")
 if(llama_folder IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES)
-  # A system library needs nothing more.
+  set(engine_loader "") # the system's, like the engine
 elseif(engine_loader)
   # Unpacked packages need their own, newer, C library, and only an old-style rpath reaches the libraries' needs.
   set(engine_link_options "LINKER:--dynamic-linker=${engine_loader},--disable-new-dtags,-rpath,${llama_folder}")
@@ -128,7 +128,9 @@ target_compile_definitions(llama_engine INTERFACE
 
 include("${CMAKE_CURRENT_LIST_DIR}/EngineProbes.cmake")
 
-# For scripts that check the engine, or start its other programs.
+# For the scripts that watch the engine for changes, or start its llama-server.
+engine_find(program engine_server llama-server bin usr/bin build/bin)
 file(WRITE "${CMAKE_BINARY_DIR}/engine.txt"
-     "description=${engine_description}\nlibrary=${llama_library}\nbackends=${backend_folder}\n")
+     "description=${engine_description}\nlibrary=${llama_library}\nbackends=${backend_folder}\n"
+     "loader=${engine_loader}\nserver=${engine_server}\n")
 message(STATUS "Engine: ${engine_description}")
