@@ -1,0 +1,1 @@
+"""Benchmarks that drive servers through HTTP. docs/benchmarks.md has the method."""

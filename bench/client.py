@@ -1,0 +1,61 @@
+"""A client of llama-server's native API that times requests by its own clock."""
+
+import json
+import time
+from dataclasses import dataclass
+
+import httpx
+
+
+class BenchmarkError(Exception):
+    """A server failed, or did something that would make the figures meaningless."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    """One streamed completion. The times are the client's, in seconds; the counts are the server's."""
+
+    sent: float
+    first_token: float
+    finished: float
+    tokens_read: int
+    tokens_generated: int
+
+
+class Client:
+    """Safe to share between threads."""
+
+    def __init__(self, url: str) -> None:
+        # No timeout: a deep cold prompt can take many minutes.
+        self.http = httpx.Client(base_url=url, timeout=None, trust_env=False)
+
+    def close(self) -> None:
+        self.http.close()
+
+    def is_ready(self) -> bool:
+        try:
+            return self.http.get("/health", timeout=5).status_code == 200
+        except httpx.TransportError:
+            return False
+
+    def tokenize(self, text: str) -> list[int]:
+        response = self.http.post("/tokenize", json={"content": text})
+        return list(response.raise_for_status().json()["tokens"])
+
+    def complete(self, prompt: list[int], generate: int) -> Reply:
+        """Generates exactly `generate` tokens, greedily."""
+        body = {"prompt": prompt, "n_predict": generate, "temperature": 0, "ignore_eos": True, "cache_prompt": True}
+        arrivals = []
+        event = {}
+        sent = time.perf_counter()
+        with self.http.stream("POST", "/completion", json=body | {"stream": True}) as response:
+            if response.status_code != 200:
+                raise BenchmarkError(f"/completion gave {response.status_code}: {response.read().decode()}")
+            for line in response.iter_lines():
+                if line.startswith("data: {"):
+                    arrivals.append(time.perf_counter())
+                    event = json.loads(line.removeprefix("data: "))
+        timings = event.get("timings", {})
+        if timings.get("predicted_n") != generate:
+            raise BenchmarkError(f"asked for {generate} tokens, but the stream ended with {str(event)[:300]}")
+        return Reply(sent, arrivals[0], arrivals[-1], timings["prompt_n"], generate)
