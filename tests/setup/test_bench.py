@@ -16,7 +16,7 @@ def test_it_compares_reprise_with_llama_server_and_a_peer():
     peer = f"twin={shlex.quote(str(BUILD / 'reprise'))} -fa on"
     options = shlex.split("--model qwen35 --depth 64 --generate 8 --rounds 1 --threads 1 --concurrent 2")
     command = [sys.executable, "-m", "bench.depth", *options, "--peer", peer]
-    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr
     for row in ("reprise / llama-server", "reprise / twin"):
         assert re.search(rf"\| {row} +(\| \d+\.\d\dx +){{3}}\|", result.stdout), result.stdout

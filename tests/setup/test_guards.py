@@ -39,7 +39,9 @@ def pytest_in_copy(tmp_path, source, ci):
         shutil.copy(ROOT / "tests" / name, tests)
     (tests / "test_sample.py").write_text(f"import pytest\ndef test_fine(): pass\n{source}\n")
     command = [sys.executable, "-m", "pytest"]
-    return subprocess.run(command, cwd=tests.parent, env=os.environ | {"CI": ci}, capture_output=True, text=True)
+    return subprocess.run(
+        command, cwd=tests.parent, env=os.environ | {"CI": ci}, capture_output=True, text=True, check=False
+    )
 
 
 @pytest.mark.parametrize(

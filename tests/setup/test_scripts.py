@@ -33,6 +33,7 @@ def bash(tmp_path):
             cwd=tmp_path,
             capture_output=True,
             text=True,
+            check=False,
         )
 
     return run
