@@ -136,6 +136,7 @@ try_conda_engine() {
         rm -rf "$folder"
         CONDA_PKGS_DIRS=$folder.packages quietly "$installer" create --yes --prefix "$folder" \
             --override-channels --channel conda-forge "$package" || return
+        rm -rf "$folder.packages"
         echo "$package" >"$folder/fetched"
     fi
     try_engine "$folder" conda-forge
