@@ -43,7 +43,7 @@ function(add_folder name)
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
 
-add_folder(base Threads::Threads m)
+add_folder(base Threads::Threads m PkgConfig::OPENSSL)
 add_folder(jinja base PkgConfig::JANSSON)
 add_folder(kernels base)
 add_folder(engine kernels llama_engine ${CMAKE_DL_LIBS})

@@ -46,3 +46,4 @@ engine_probe(ENGINE_HAS_LOAD_MODE "(void)llama_model_default_params().load_mode"
 engine_probe(ENGINE_HAS_VERSION "llama_version()")
 engine_probe(ENGINE_PENALTIES_TAKE_VOCAB "llama_sampler_init_penalties(0, 0, 0, 0, 0)")
 engine_probe(ENGINE_DRY_TAKES_CONTEXT "llama_sampler_init_dry(0, 0, 0, 0, 0, 0, 0, 0)")
+engine_probe(ENGINE_HAS_OUTPUTS_MAX "(void)llama_context_default_params().n_outputs_max")

@@ -28,6 +28,9 @@ void model_free(struct model *model);
 const struct model_facts *model_facts(const struct model *model);
 const struct vocab *model_vocab(const struct model *model);
 
+// Copies a value of the file's metadata as text. Returns false if there is none, or if it does not fit.
+bool model_metadata(const struct model *model, const char *key, char *value, size_t size);
+
 // For engine/ only.
 struct llama_context_params;
 struct llama_model *model_handle(const struct model *model);

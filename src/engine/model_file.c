@@ -1,0 +1,145 @@
+// Reads headers only, through the engine's own GGUF reader.
+#include "engine/model_file.h"
+
+#include <errno.h>
+#include <gguf.h>
+#include <limits.h>
+#include <llama.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/memory.h"
+#include "engine/backend.h"
+
+// Any type of integer or truth value, or `otherwise`.
+static int64_t number_of(const struct gguf_context *header, const char *prefix, const char *name, int64_t otherwise) {
+    char key[128];
+    snprintf(key, sizeof key, "%s.%s", prefix, name);
+    int64_t id = gguf_find_key(header, key);
+    switch (id < 0 ? GGUF_TYPE_COUNT : gguf_get_kv_type(header, id)) {
+    case GGUF_TYPE_BOOL:
+        return gguf_get_val_bool(header, id);
+    case GGUF_TYPE_UINT16:
+        return gguf_get_val_u16(header, id);
+    case GGUF_TYPE_UINT32:
+        return gguf_get_val_u32(header, id);
+    case GGUF_TYPE_INT32:
+        return gguf_get_val_i32(header, id);
+    default:
+        return otherwise;
+    }
+}
+
+static const char *string_of(const struct gguf_context *header, const char *key) {
+    int64_t id = gguf_find_key(header, key);
+    return id >= 0 && gguf_get_kv_type(header, id) == GGUF_TYPE_STRING ? gguf_get_val_str(header, id) : "";
+}
+
+static bool check_magic(const char *path, uint64_t *size, struct error *error) {
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return fail(error, ERROR_INVALID, "%s", strerror(errno));
+    if (!S_ISREG(status.st_mode))
+        return fail(error, ERROR_INVALID, "this is %s, not a GGUF file",
+                    S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
+    FILE *stream = fopen(path, "rb");
+    if (!stream)
+        return fail(error, ERROR_INVALID, "%s", strerror(errno));
+    char start[32] = {0};
+    size_t got = fread(start, 1, sizeof start - 1, stream);
+    fclose(stream);
+    *size = (uint64_t)status.st_size;
+    if (strstr(start, "git-lfs"))
+        return fail(error, ERROR_INVALID, "this is a Git LFS pointer, not the model; run `git lfs pull`");
+    if (memcmp(start, GGUF_MAGIC, strlen(GGUF_MAGIC)) != 0)
+        return fail(error, ERROR_INVALID, got ? "this is not a GGUF file" : "the file is empty");
+    return true;
+}
+
+static uint64_t bytes_needed(const struct gguf_context *header) {
+    uint64_t needed = 0;
+    for (int64_t i = 0; i < gguf_get_n_tensors(header); i++)
+        needed = MAX(needed, gguf_get_data_offset(header) + gguf_get_tensor_offset(header, i) +
+                                 gguf_get_tensor_size(header, i));
+    return needed;
+}
+
+// The header of one whole file, whose size is added to `bytes`. The caller frees it.
+static struct gguf_context *open_part(const char *path, uint64_t *bytes, struct error *error) {
+    uint64_t size = 0;
+    if (!check_magic(path, &size, error))
+        return NULL;
+    backend_forget_errors();
+    struct gguf_context *header = gguf_init_from_file(path, (struct gguf_init_params){.no_alloc = true});
+    if (!header) {
+        backend_fail(error, ERROR_INVALID, "the GGUF header is cut short, damaged or too new for this engine");
+        return NULL;
+    }
+    uint64_t needed = bytes_needed(header);
+    if (size < needed) {
+        fail(error, ERROR_INVALID, "the file is cut short: it has %llu of %llu bytes", (unsigned long long)size,
+             (unsigned long long)needed);
+        gguf_free(header);
+        return NULL;
+    }
+    *bytes += size;
+    return header;
+}
+
+static bool add_other_parts(const char *path, const struct gguf_context *first, uint64_t *bytes, struct error *error) {
+    int count = (int)number_of(first, "split", "count", 1);
+    char prefix[PATH_MAX], part_path[PATH_MAX];
+    if (count > 1 && !llama_split_prefix(prefix, sizeof prefix, path, 0, count))
+        return fail(error, ERROR_INVALID, "the model has %d parts; name the one that ends in -00001-of-%05d.gguf",
+                    count, count);
+    for (int i = 1; i < count; i++) {
+        llama_split_path(part_path, sizeof part_path, prefix, i, count);
+        struct gguf_context *part = open_part(part_path, bytes, error);
+        if (!part)
+            return fail_within(error, "its part %s", part_path);
+        gguf_free(part);
+    }
+    return true;
+}
+
+static bool check_purpose(const struct gguf_context *header, const char *architecture, struct error *error) {
+    const char *type = string_of(header, "general.type");
+    if (strcmp(architecture, "clip") == 0 || strcmp(type, "mmproj") == 0)
+        return fail(error, ERROR_UNSUPPORTED, "this is a multimodal projector, not a language model");
+    if (strcmp(type, "adapter") == 0 || strcmp(type, "imatrix") == 0)
+        return fail(error, ERROR_UNSUPPORTED, "this is an %s file, not a language model", type);
+    if (!architecture[0])
+        return fail(error, ERROR_INVALID, "the file names no architecture, so it is not a language model");
+    if (number_of(header, architecture, "pooling_type", LLAMA_POOLING_TYPE_NONE) > LLAMA_POOLING_TYPE_NONE ||
+        !number_of(header, architecture, "attention.causal", true))
+        return fail(error, ERROR_UNSUPPORTED,
+                    "this is an embedding, reranking or other non-causal model (%s); Reprise only generates text",
+                    architecture);
+    return true;
+}
+
+static int size_of(const struct gguf_context *header, const char *architecture, const char *name, int otherwise) {
+    int64_t size = number_of(header, architecture, name, otherwise);
+    return (int)MAX(0, MIN(size, INT_MAX));
+}
+
+static void read_sizes(const struct gguf_context *header, struct model_file *file) {
+    int heads = size_of(header, file->architecture, "attention.head_count", 0);
+    int head_size = heads ? size_of(header, file->architecture, "embedding_length", 0) / heads : 0;
+    file->key_size = size_of(header, file->architecture, "attention.key_length", head_size);
+    file->value_size = size_of(header, file->architecture, "attention.value_length", head_size);
+    file->trained_context = size_of(header, file->architecture, "context_length", 0);
+}
+
+bool model_file_inspect(const char *path, struct model_file *file, struct error *error) {
+    *file = (struct model_file){0};
+    struct gguf_context *header = open_part(path, &file->bytes, error);
+    if (!header)
+        return false;
+    snprintf(file->architecture, sizeof file->architecture, "%s", string_of(header, "general.architecture"));
+    read_sizes(header, file);
+    bool ok = add_other_parts(path, header, &file->bytes, error) && check_purpose(header, file->architecture, error);
+    gguf_free(header);
+    return ok;
+}
