@@ -59,6 +59,7 @@ static struct model_facts gather_facts(struct model *model, const char *path) {
         .parameters = llama_model_n_params(model->handle),
         .bytes = llama_model_size(model->handle),
         .slots = model->params.slots,
+        .threads = model->params.context.n_threads,
         .uses_gpu = model->params.uses_gpu,
     };
 }

@@ -19,6 +19,7 @@ struct model_facts {
     uint64_t parameters;
     uint64_t bytes;
     int slots;     // sequences that requests compute in
+    int threads;   // for generating
     bool uses_gpu; // some layer or the KV cache is on a GPU
 };
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/arena_printf.h"
 #include "base/memory.h"
 #include "base/words.h"
 #include "engine/kernel_hook.h"
@@ -96,21 +97,15 @@ static ggml_backend_buffer_type_t buffer_type_named(const char *name) {
 
 // A rule for each of the first `layers`, in the form of --override-tensor.
 static void keep_on_cpu(struct words *rules, int layers, const char *tensors, struct arena *arena) {
-    for (int layer = 0; layer < layers; layer++) {
-        char rule[96];
-        snprintf(rule, sizeof rule, "blk\\.%d%s=CPU", layer, tensors);
-        words_add(rules, text_of(rule), arena);
-    }
+    for (int layer = 0; layer < layers; layer++)
+        words_add(rules, text_of(arena_printf(arena, "blk\\.%d%s=CPU", layer, tensors)), arena);
 }
 
 static struct words placement_rules(const struct placement_options *placement, struct arena *arena) {
     struct words rules = {0};
     words_split(&rules, placement->tensor_overrides, ",", arena);
-    if (placement->cpu_experts) {
-        char rule[96];
-        snprintf(rule, sizeof rule, "%s=CPU", expert_tensors);
-        words_add(&rules, text_of(rule), arena);
-    }
+    if (placement->cpu_experts)
+        words_add(&rules, text_of(arena_printf(arena, "%s=CPU", expert_tensors)), arena);
     keep_on_cpu(&rules, placement->cpu_expert_layers, expert_tensors, arena);
     keep_on_cpu(&rules, placement->cpu_dense_layers, dense_tensors, arena);
     return rules;

@@ -1,0 +1,130 @@
+// Writes the table of flags for people: as --help, as the tables of docs/flags.md, and for a shell to complete.
+#include <string.h>
+
+#include "cli/flags.h"
+
+enum { HELP_INDENT = 6, HELP_WIDTH = 100 }; // columns
+
+static const char *const class_headings[] = {"Honoured", "Ignored with a notice", "Refused"};
+
+static bool starts_group(const struct flag_cursor *at) {
+    return at->flag == at->group->flags;
+}
+
+static bool ends_group(const struct flag_cursor *at) {
+    return at->flag == &at->group->flags[at->group->count - 1];
+}
+
+// Each name between two `quote`s, with `separator` between names.
+static void write_names(struct buffer *out, const struct flag *flag, const char *quote, const char *separator) {
+    for (const char *rest = flag->names; *rest; rest += strspn(rest, " /")) {
+        int length = (int)strcspn(rest, " ");
+        buffer_printf(out, "%s%s%.*s%s", rest == flag->names ? "" : separator, quote, length, rest, quote);
+        rest += length;
+    }
+}
+
+static void write_wrapped(struct buffer *out, const char *text) {
+    for (int column = 0; *text; text += strspn(text, " ")) {
+        int length = (int)strcspn(text, " ");
+        if (column && column + 1 + length > HELP_WIDTH) {
+            buffer_append_byte(out, '\n');
+            column = 0;
+        }
+        int gap = column ? 1 : HELP_INDENT;
+        buffer_printf(out, "%*s%.*s", gap, "", length, text);
+        column += gap + length;
+        text += length;
+    }
+    buffer_append_byte(out, '\n');
+}
+
+static void write_honoured_help(struct buffer *out, const struct flag_cursor *at) {
+    if (starts_group(at))
+        buffer_printf(out, "\n%s:\n", at->group->title);
+    buffer_append_string(out, "  ");
+    write_names(out, at->flag, "", ", ");
+    if (at->flag->value)
+        buffer_printf(out, " %s", at->flag->value);
+    if (at->flag->variable) {
+        buffer_append_string(out, "  (");
+        flag_variable(at->flag, false, out);
+        buffer_append_byte(out, ')');
+    }
+    buffer_append_byte(out, '\n');
+    write_wrapped(out, at->flag->help);
+}
+
+void flags_write_help(struct buffer *out) {
+    buffer_append_string(out, "Usage: reprise -m FILE [FLAGS]\n"
+                              "       reprise -hf OWNER/REPO[:QUANT] [FLAGS]\n\n"
+                              "Serves a language model, with a prompt cache for hybrid, recurrent and window models.\n"
+                              "It takes llama-server's flags. A flag beats the variable named beside it.\n");
+    struct buffer names = {0};
+    for (struct flag_cursor at = {0}; flag_next(&at);) {
+        if (at.group->class == FLAG_HONOURED) {
+            write_honoured_help(out, &at);
+            continue;
+        }
+        write_names(&names, at.flag, "", " ");
+        buffer_append_byte(&names, ' ');
+        if (ends_group(&at)) {
+            buffer_printf(out, "\n%s (%s):\n", class_headings[at.group->class], at.group->title);
+            write_wrapped(out, names.data);
+            buffer_truncate(&names, 0);
+        }
+    }
+    buffer_free(&names);
+}
+
+static void write_cell_text(struct buffer *out, const char *text, const char *special) {
+    for (; *text; text++)
+        buffer_printf(out, "%s%c", strchr(special, *text) ? "\\" : "", *text);
+}
+
+static void write_honoured_row(struct buffer *out, const struct flag_cursor *at) {
+    if (starts_group(at))
+        buffer_printf(out, "\n## %s\n\n| Flag | Variable | Meaning |\n|---|---|---|\n", at->group->title);
+    buffer_append_string(out, "| ");
+    write_names(out, at->flag, "`", ", ");
+    if (at->flag->value) {
+        buffer_append_string(out, " `");
+        write_cell_text(out, at->flag->value, "|");
+        buffer_append_byte(out, '`');
+    }
+    const char *quote = at->flag->variable ? "`" : "";
+    buffer_printf(out, " | %s", quote);
+    flag_variable(at->flag, false, out);
+    buffer_printf(out, "%s | ", quote);
+    write_cell_text(out, at->flag->help, "|*");
+    buffer_append_string(out, " |\n");
+}
+
+void flags_write_markdown(struct buffer *out) {
+    enum flag_class class = FLAG_HONOURED;
+    for (struct flag_cursor at = {0}; flag_next(&at);) {
+        if (at.group->class == FLAG_HONOURED) {
+            write_honoured_row(out, &at);
+            continue;
+        }
+        if (at.group->class != class) {
+            class = at.group->class;
+            buffer_printf(out, "\n## %s\n\n| Why | Flags |\n|---|---|\n", class_headings[class]);
+        }
+        if (starts_group(&at))
+            buffer_printf(out, "| %s | ", at.group->title);
+        write_names(out, at.flag, "`", " ");
+        if (at.flag->harmless)
+            buffer_printf(out, " (unless %s)", at.flag->harmless);
+        buffer_append_string(out, ends_group(&at) ? " |\n" : ", ");
+    }
+}
+
+void flags_write_completion(struct buffer *out) {
+    buffer_append_string(out, "complete -o default -W '");
+    for (struct flag_cursor at = {0}; flag_next(&at) && at.group->class == FLAG_HONOURED;) {
+        write_names(out, at.flag, "", " ");
+        buffer_append_byte(out, ' ');
+    }
+    buffer_append_string(out, "' reprise\n");
+}
