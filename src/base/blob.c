@@ -1,6 +1,9 @@
 #include "base/blob.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
 
 struct blob *blob_new(size_t size) {
     struct blob *blob = malloc(sizeof *blob + size);
@@ -8,6 +11,12 @@ struct blob *blob_new(size_t size) {
         atomic_init(&blob->owners, 1);
         blob->size = size;
     }
+    return blob;
+}
+
+struct blob *blob_copy(const void *data, size_t size) {
+    struct blob *blob = alloc_required(blob_new(size));
+    memcpy(blob->data, data, size);
     return blob;
 }
 

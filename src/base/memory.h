@@ -10,6 +10,9 @@
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 
+// Passes on what another allocator returned, or stops the process if that is NULL.
+void *alloc_required(void *memory) __attribute__((returns_nonnull));
+
 // Each result belongs to the caller, who releases it with free().
 void *alloc_zeroed(size_t count, size_t item_size) __attribute__((returns_nonnull));
 void *alloc_copy(const void *data, size_t size) __attribute__((returns_nonnull));

@@ -22,7 +22,52 @@ struct engine_shape {
     const char *kernels;    // which of our kernels are in use, for people to read
 };
 
+// Whether one slot's tokens take room from the others.
+static inline bool engine_pools_cells(const struct engine_shape *shape) {
+    return shape->unified && shape->layout.kind != MEMORY_RECURRENT;
+}
+
 // Borrows `model`, which must outlive it.
 struct engine *engine_open(const struct model *model, const struct engine_options *options, struct error *error);
 void engine_close(struct engine *engine);
 const struct engine_shape *engine_shape(const struct engine *engine);
+
+// Tokens that continue a slot.
+struct span {
+    int slot;
+    const token_id *tokens;
+    int count;
+    bool wants_logits; // of its last token
+};
+
+enum decode_result {
+    DECODE_DONE,
+    DECODE_NO_ROOM, // nothing changed
+    DECODE_FAILED,  // any slot may have been emptied: ask engine_length
+};
+
+// One span for each slot at most, within the shape's `call_tokens` and `mixes_lengths`.
+enum decode_result engine_decode(struct engine *engine, const struct span *spans, int count);
+
+// The logits that `slot`'s span asked for in the latest call, valid until the next one.
+const float *engine_logits(struct engine *engine, int slot);
+
+// The number of tokens that the slot has consumed.
+int engine_length(const struct engine *engine, int slot);
+
+// How many more tokens `slot` could take if it held only the first `rows` rows of `donor`, which may be itself.
+int engine_room(const struct engine *engine, int slot, int donor, int rows);
+
+// Whether the slot can go back to `length` tokens by itself. It can always go back to 0.
+bool engine_can_cut(struct engine *engine, int slot, int length);
+void engine_cut(struct engine *engine, int slot, int length);
+
+// The size of the `state` blob that engine_save would fill now.
+size_t engine_state_bytes(struct engine *engine, int slot);
+
+// Fills the runs and the state that `snapshot` has, from the slot. Window runs must lie in its present window.
+bool engine_save(struct engine *engine, int slot, struct snapshot *snapshot);
+
+// Puts the slot in the state of `snapshot`. Its first `borrowed` rows come from `donor`, and `snapshot` has the rest.
+// Unless the cache is unified, the donor is the slot itself and gives all the rows or none. Failure empties the slot.
+bool engine_restore(struct engine *engine, int slot, const struct snapshot *snapshot, int donor, int borrowed);

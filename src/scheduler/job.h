@@ -4,12 +4,8 @@
 #include <stdatomic.h>
 
 #include "base/error.h"
+#include "base/tenant.h"
 #include "base/tokens.h"
-
-// Requests share cache entries only within a tenant: the SHA-256 of the API key and the cache salt.
-struct tenant {
-    uint8_t digest[32];
-};
 
 enum job_end {
     JOB_STOPPED,      // the listener stopped it

@@ -40,6 +40,9 @@ struct scheduler *scheduler_new(struct engine *engine, const struct scheduler_op
 // Starts the thread.
 void scheduler_start(struct scheduler *scheduler);
 
+// What the thread does in a loop: admit, decode one round and save. Returns whether any job is left.
+bool scheduler_step(struct scheduler *scheduler);
+
 // Ends every job as JOB_FAILED with ERROR_UNAVAILABLE and joins the thread. Later submissions end likewise, at once.
 void scheduler_stop(struct scheduler *scheduler);
 void scheduler_free(struct scheduler *scheduler);

@@ -1,0 +1,142 @@
+#include "cache/placement.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+
+enum {
+    FEW_TOKENS = 8,        // a batch this small costs one pass over the weights
+    LARGE_BATCH = 128,     // from here on the tokens outweigh the pass
+    SHARED_BATCH_MIN = 32, // libllama keeps a smaller batch of experts on the CPU
+    SPARE_GAP_MIN = 32,    // between checkpoints that only guard against an edit
+    REPLY_INTERVAL = 256,  // between checkpoints in a long reply
+    // Two prompts often agree for a few tokens past the point where their texts really part ("Wh|at", "Wh|y"). A second
+    // checkpoint this far before a fork serves the third prompt that parts sooner.
+    FORK_MARGIN = 24,
+    FORK_MARGIN_GAP = 128, // and it is taken only when it would spare this many tokens
+};
+
+// Of the 3% that checkpoints may add to a cold prompt, the part for those that only guard against an edit.
+static const double SPARE_SHARE = 0.02;
+
+// Nobody notices this much on a whole prompt, nor the second figure on one checkpoint.
+static const double UNNOTICED_SECONDS = 0.03;
+static const double FREE_SECONDS = 0.002;
+
+// How long a stream may stall for another request's batch.
+static const double SHARED_BATCH_SECONDS = 0.25;
+
+// A busy machine only ever adds time, so an estimate follows a lower sample quickly and a higher one slowly.
+static void note(double *estimate, double sample) {
+    if (*estimate <= 0)
+        *estimate = sample;
+    else
+        *estimate = sample < *estimate ? (*estimate + sample) / 2 : MIN(sample, *estimate * 1.2);
+}
+
+void costs_note_batch(struct costs *costs, int tokens, double seconds) {
+    if (tokens <= FEW_TOKENS)
+        note(&costs->pass, seconds);
+    else if (tokens >= LARGE_BATCH || costs->token <= 0)
+        note(&costs->token, seconds / tokens);
+    else
+        note(&costs->setup, MAX(costs->pass, seconds - tokens * costs->token));
+}
+
+void costs_note_copy(struct costs *costs, double seconds) {
+    note(&costs->copy, seconds);
+}
+
+static double split_seconds(const struct costs *costs) {
+    return MAX(costs->pass, costs->setup);
+}
+
+int costs_shared_batch(const struct costs *costs) {
+    if (costs->token <= 0)
+        return LARGE_BATCH;
+    // Where a split is dear, short batches would slow the reading more than they help the others.
+    double tokens = MAX(SHARED_BATCH_SECONDS, 4 * split_seconds(costs)) / costs->token;
+    return (int)MAX(SHARED_BATCH_MIN, MIN(tokens, 1 << 20));
+}
+
+static int compare_places(const void *left, const void *right) {
+    const struct place *a = left;
+    const struct place *b = right;
+    return a->position != b->position ? a->position - b->position : (int)b->kind - (int)a->kind;
+}
+
+static void add_place(struct reading *reading, int position, enum checkpoint_kind kind) {
+    if (reading->start < position && position < reading->end)
+        reading->places[reading->place_count++] = (struct place){position, kind};
+}
+
+struct reading reading_new(const struct mark *marks, int mark_count, int fork, int start, int end) {
+    static const enum checkpoint_kind kinds[] = {
+        [MARK_MESSAGE] = CHECKPOINT_MESSAGE,
+        [MARK_PREAMBLE] = CHECKPOINT_PREAMBLE,
+        [MARK_TURN] = CHECKPOINT_TURN,
+        [MARK_STABLE] = CHECKPOINT_STABLE,
+    };
+    struct reading reading = {.start = start, .end = end, .last_checkpoint = start};
+    reading.places = alloc_zeroed((size_t)mark_count + 2, sizeof *reading.places);
+    for (int i = 0; i < mark_count; i++)
+        add_place(&reading, marks[i].position, kinds[marks[i].kind]);
+    add_place(&reading, fork, CHECKPOINT_FORK);
+    if (fork - start >= FORK_MARGIN_GAP)
+        add_place(&reading, fork - FORK_MARGIN, CHECKPOINT_TURN);
+    qsort(reading.places, reading.place_count, sizeof *reading.places, compare_places);
+    return reading;
+}
+
+void reading_free(struct reading *reading) {
+    free(reading->places);
+    *reading = (struct reading){0};
+}
+
+// Whether a checkpoint that a later request is likely to use spares more than it costs.
+static bool pays(const struct costs *costs, double cost, int gap, double chance) {
+    return cost <= FREE_SECONDS || chance * gap * costs->token >= cost;
+}
+
+// Whether checkpoints of this cost, `gap` tokens apart, stay within the allowance of the whole prompt.
+static bool affordable(const struct reading *reading, const struct costs *costs, double cost, int gap) {
+    double per_token = MAX(SPARE_SHARE * costs->token, UNNOTICED_SECONDS / (reading->end - reading->start));
+    return gap >= SPARE_GAP_MIN && cost <= gap * per_token;
+}
+
+static bool worth_a_split(const struct reading *reading, const struct costs *costs, struct place place) {
+    double cost = split_seconds(costs) + costs->copy;
+    int gap = place.position - reading->last_checkpoint;
+    if (place.kind == CHECKPOINT_MESSAGE)
+        return affordable(reading, costs, cost, gap);
+    return pays(costs, cost, gap, place.kind >= CHECKPOINT_FORK ? 1 : 0.25);
+}
+
+struct batch_end placement_next(const struct reading *reading, const struct costs *costs, int position, int limit) {
+    struct batch_end end = {.position = MIN(position + limit, reading->end)};
+    if (position < reading->awaited && reading->awaited <= end.position)
+        end = (struct batch_end){reading->awaited, true, CHECKPOINT_FORK};
+    int boundary = 0; // the last one in the batch
+    for (size_t i = 0; i < reading->place_count && reading->places[i].position <= end.position; i++) {
+        struct place place = reading->places[i];
+        if (place.position <= position)
+            continue;
+        if (worth_a_split(reading, costs, place))
+            return (struct batch_end){place.position, true, place.kind};
+        boundary = place.position;
+    }
+    if (end.checkpoint || end.position == reading->end)
+        return end;
+    // The batch must end somewhere near here, so a boundary in its last quarter costs next to no extra split.
+    bool moves = boundary >= end.position - limit / 4 && boundary > position;
+    int at = moves ? boundary : end.position;
+    if (affordable(reading, costs, costs->copy, at - reading->last_checkpoint))
+        return (struct batch_end){at, true, moves ? CHECKPOINT_MESSAGE : CHECKPOINT_EDGE};
+    return end;
+}
+
+bool placement_in_reply(const struct costs *costs, int gap, bool boundary) {
+    if (boundary)
+        return gap > 0 && pays(costs, costs->copy, gap, 0.5);
+    return gap >= REPLY_INTERVAL && costs->copy <= SPARE_SHARE * gap * costs->pass;
+}

@@ -1,0 +1,180 @@
+// The scheduler's thread, and the hand-over of jobs and status between it and other threads.
+#include <assert.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "scheduler/internal.h"
+
+// libllama builds graphs and our kernels keep tiles on the stack; macOS would give a thread only 512 KiB.
+enum { STACK_BYTES = 16 << 20 };
+
+struct scheduler *scheduler_new(struct engine *engine, const struct scheduler_options *options) {
+    struct scheduler *scheduler = alloc_zeroed(1, sizeof *scheduler);
+    const struct engine_shape *shape = scheduler->shape = engine_shape(engine);
+    assert(shape->slots <= SCHEDULER_MAX_SLOTS);
+    scheduler->engine = engine;
+    scheduler->live_only = options->cache_bytes == 0;
+    scheduler->cache = cache_new(&(struct cache_settings){
+        .layout = shape->layout,
+        .logits_bytes = (size_t)shape->vocab_size * sizeof(float),
+        .budget = options->cache_bytes,
+        .holders = shape->slots,
+    });
+    scheduler->slots = alloc_zeroed((size_t)shape->slots, sizeof *scheduler->slots);
+    for (int id = 0; id < shape->slots; id++)
+        scheduler->slots[id].id = id;
+    scheduler->status.cache_budget = scheduler->published.cache_budget = options->cache_bytes;
+    pthread_mutex_init(&scheduler->lock, NULL);
+    pthread_cond_init(&scheduler->wake, NULL);
+    return scheduler;
+}
+
+void scheduler_free(struct scheduler *scheduler) {
+    if (!scheduler)
+        return;
+    scheduler_stop(scheduler);
+    FOR_EACH_SLOT (slot, scheduler) {
+        tokens_free(&slot->tokens);
+    }
+    free(scheduler->slots);
+    cache_free(scheduler->cache);
+    pthread_mutex_destroy(&scheduler->lock);
+    pthread_cond_destroy(&scheduler->wake);
+    free(scheduler);
+}
+
+static void empty_inbox(struct scheduler *scheduler) {
+    pthread_mutex_lock(&scheduler->lock);
+    struct task *newest = scheduler->inbox;
+    scheduler->inbox = NULL;
+    pthread_mutex_unlock(&scheduler->lock);
+    struct task **end = &scheduler->waiting;
+    while (*end)
+        end = &(*end)->next;
+    while (newest) {
+        struct task *task = newest;
+        newest = task->next;
+        task->next = *end;
+        *end = task;
+    }
+}
+
+// Why the job must end now, if it must.
+static bool must_end(struct job *job, bool stopping, enum job_end *end) {
+    *end = stopping ? JOB_FAILED : JOB_CANCELLED;
+    if (stopping)
+        fail(&job->report.error, ERROR_UNAVAILABLE, "the server is shutting down");
+    return stopping || atomic_load(&job->cancelled);
+}
+
+static void end_tasks(struct scheduler *scheduler, bool stopping) {
+    enum job_end end;
+    FOR_EACH_SLOT (slot, scheduler) {
+        if (slot->task && must_end(slot->task->job, stopping, &end))
+            task_finish(scheduler, slot, end);
+    }
+    for (struct task **link = &scheduler->waiting; *link;) {
+        struct task *task = *link;
+        if (must_end(task->job, stopping, &end)) {
+            *link = task->next;
+            task_end(task, end);
+        } else {
+            link = &task->next;
+        }
+    }
+}
+
+static void publish_status(struct scheduler *scheduler) {
+    struct scheduler_status *status = &scheduler->status;
+    status->running = status->waiting = 0;
+    FOR_EACH_SLOT (slot, scheduler) {
+        status->slots[slot->id].processing = slot->task != NULL;
+        status->running += slot->task != NULL;
+    }
+    for (const struct task *task = scheduler->waiting; task; task = task->next)
+        status->waiting++;
+    struct cache_usage usage = cache_usage(scheduler->cache);
+    status->cache_bytes = usage.bytes;
+    status->checkpoints = usage.checkpoints;
+    pthread_mutex_lock(&scheduler->lock);
+    memcpy(&scheduler->published, status,
+           offsetof(struct scheduler_status, slots) + (size_t)scheduler->shape->slots * sizeof *status->slots);
+    pthread_mutex_unlock(&scheduler->lock);
+}
+
+bool scheduler_step(struct scheduler *scheduler) {
+    empty_inbox(scheduler);
+    end_tasks(scheduler, false);
+    admit_waiting(scheduler);
+    publish_status(scheduler);
+    batch_run(scheduler);
+    publish_status(scheduler);
+    return scheduler->status.running || scheduler->status.waiting;
+}
+
+static void *run(void *context) {
+    struct scheduler *scheduler = context;
+    for (bool busy = false;; busy = scheduler_step(scheduler)) {
+        pthread_mutex_lock(&scheduler->lock);
+        while (!busy && !scheduler->inbox && !scheduler->stopping)
+            pthread_cond_wait(&scheduler->wake, &scheduler->lock);
+        bool stopping = scheduler->stopping;
+        pthread_mutex_unlock(&scheduler->lock);
+        if (stopping)
+            return NULL;
+    }
+}
+
+void scheduler_start(struct scheduler *scheduler) {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    if (pthread_create(&scheduler->thread, &attributes, run, scheduler) != 0)
+        abort();
+    pthread_attr_destroy(&attributes);
+    scheduler->started = true;
+}
+
+void scheduler_stop(struct scheduler *scheduler) {
+    pthread_mutex_lock(&scheduler->lock);
+    scheduler->stopping = true;
+    pthread_cond_signal(&scheduler->wake);
+    pthread_mutex_unlock(&scheduler->lock);
+    if (scheduler->started)
+        pthread_join(scheduler->thread, NULL);
+    scheduler->started = false;
+    empty_inbox(scheduler);
+    end_tasks(scheduler, true);
+}
+
+void scheduler_submit(struct scheduler *scheduler, struct job *job) {
+    assert(0 < job->prompt_count && job->prompt_count < scheduler->shape->context);
+    struct task *task = alloc_zeroed(1, sizeof *task);
+    task->job = job;
+    tokens_append(&task->tokens, job->prompt, job->prompt_count);
+    pthread_mutex_lock(&scheduler->lock);
+    bool stopping = scheduler->stopping;
+    if (!stopping) {
+        task->number = ++scheduler->submitted;
+        task->next = scheduler->inbox;
+        scheduler->inbox = task;
+        pthread_cond_signal(&scheduler->wake);
+    }
+    pthread_mutex_unlock(&scheduler->lock);
+    enum job_end end;
+    if (stopping && must_end(job, true, &end))
+        task_end(task, end);
+}
+
+void scheduler_cancel(struct scheduler *scheduler, struct job *job) {
+    (void)scheduler; // it is awake while any job lives, and looks before each batch
+    atomic_store(&job->cancelled, true);
+}
+
+void scheduler_status(struct scheduler *scheduler, struct scheduler_status *status) {
+    pthread_mutex_lock(&scheduler->lock);
+    *status = scheduler->published;
+    for (const struct task *task = scheduler->inbox; task; task = task->next)
+        status->waiting++;
+    pthread_mutex_unlock(&scheduler->lock);
+}

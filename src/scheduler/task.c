@@ -1,0 +1,103 @@
+// What happens to a task in its slot: it gets logits, ends, or goes back to wait.
+#include <assert.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "scheduler/internal.h"
+
+struct cache_key task_key(const struct task *task) {
+    return (struct cache_key){&task->job->tenant, task->tokens.ids, task->tokens.count};
+}
+
+int task_unread(const struct slot *slot) {
+    return slot->task->tokens.count - slot->tokens.count;
+}
+
+// Whether it has a prompt to read, or after a swap its own reply, rather than just its latest token.
+bool task_is_reading(const struct slot *slot) {
+    return slot->task && slot->tokens.count < slot->task->reading.end;
+}
+
+void task_report_progress(const struct slot *slot) {
+    struct task *task = slot->task;
+    struct job *job = task->job;
+    if (task->tokens.count > job->prompt_count)
+        return;
+    job->report.slot = slot->id;
+    job->report.read_tokens = MAX(job->report.read_tokens, slot->tokens.count - job->report.cached_tokens);
+    job->report.prompt_seconds = clock_now() - task->admitted_at;
+    if (job->listener->progress)
+        job->listener->progress(job);
+}
+
+static void free_task(struct task *task) {
+    reading_free(&task->reading);
+    tokens_free(&task->tokens);
+    free(task);
+}
+
+void task_end(struct task *task, enum job_end end) {
+    task->job->listener->done(task->job, end);
+    free_task(task);
+}
+
+// Keeps the work done, so that the next turn, a retry or the task itself can go on from here.
+static void leave_slot(struct scheduler *scheduler, struct slot *slot) {
+    slot_save_checkpoint(scheduler, slot, CHECKPOINT_REPLY, NULL);
+    slot_save_rows(scheduler, slot);
+    slot->task = NULL;
+    if (!slot->cached)
+        slot_clear(scheduler, slot);
+}
+
+// `logits` are those of the prompt's end if they are still to be saved. The client is answered before any copy.
+static void finish(struct scheduler *scheduler, struct slot *slot, enum job_end end, const float *logits) {
+    struct task *task = slot->task;
+    task->job->listener->done(task->job, end);
+    task->job = NULL;
+    if (logits)
+        slot_save_checkpoint(scheduler, slot, CHECKPOINT_PROMPT_END, logits);
+    leave_slot(scheduler, slot);
+    free_task(task);
+}
+
+void task_finish(struct scheduler *scheduler, struct slot *slot, enum job_end end) {
+    finish(scheduler, slot, end, NULL);
+}
+
+void task_requeue(struct scheduler *scheduler, struct slot *slot) {
+    struct task *task = slot->task;
+    leave_slot(scheduler, slot);
+    slot_clear(scheduler, slot);
+    reading_free(&task->reading);
+    struct task **link = &scheduler->waiting;
+    while (*link && (*link)->number < task->number)
+        link = &(*link)->next;
+    task->next = *link;
+    *link = task;
+}
+
+void task_advance(struct scheduler *scheduler, struct slot *slot, const float *logits) {
+    struct task *task = slot->task;
+    struct job *job = task->job;
+    assert(task_unread(slot) == 0);
+    bool first = task->tokens.count == job->prompt_count;
+    if (first)
+        task->answering_since = clock_now();
+    job->report.generation_seconds = clock_now() - task->answering_since;
+    task->failures = 0;
+    struct job_step step = job->listener->next(job, logits);
+    scheduler->status.generated_tokens++;
+    scheduler->status.slots[slot->id].generated_tokens = task->tokens.count - job->prompt_count + 1;
+    if (step.stop || task->tokens.count + 1 >= scheduler->shape->context) {
+        finish(scheduler, slot, step.stop ? JOB_STOPPED : JOB_CONTEXT_FULL, first ? logits : NULL);
+        return;
+    }
+    assert(0 <= step.token && step.token < scheduler->shape->vocab_size);
+    if (first)
+        slot_save_checkpoint(scheduler, slot, CHECKPOINT_PROMPT_END, logits);
+    else if (placement_in_reply(&scheduler->costs, slot->tokens.count - task->reading.last_checkpoint, step.boundary))
+        slot_save_checkpoint(scheduler, slot, step.boundary ? CHECKPOINT_REPLY : CHECKPOINT_EDGE, NULL);
+    tokens_append(&task->tokens, &step.token, 1);
+}

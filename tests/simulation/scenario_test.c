@@ -1,0 +1,272 @@
+// What the scheduler and the cache promise, one situation at a time, on every memory kind of the fake engine.
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#undef fail // cmocka's; ours is in base/error.h
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "simulation/client.h"
+
+struct server {
+    struct engine *engine;       // owned
+    struct scheduler *scheduler; // owned
+};
+
+// A prompt as runs of text: each is named by a seed, and a count of 0 ends the list.
+struct piece {
+    uint64_t seed;
+    int count;
+};
+#define PROMPT(...) ((const struct piece[]){__VA_ARGS__, {0, 0}})
+
+static struct server start(struct fake_settings settings, size_t budget) {
+    struct engine *engine = fake_open(&settings);
+    return (struct server){engine, scheduler_new(engine, &(struct scheduler_options){.cache_bytes = budget})};
+}
+
+static void stop(struct server server) {
+    scheduler_free(server.scheduler);
+    engine_close(server.engine);
+}
+
+static void submit(struct server server, struct request *request, const struct piece *pieces) {
+    for (; pieces->count; pieces++)
+        append_text(&request->prompt, pieces->seed, pieces->count);
+    request_send(request, server.scheduler, engine_shape(server.engine));
+}
+
+// Waits for the request, and returns how many tokens of its prompt were read.
+static int await(struct server server, struct request *request) {
+    while (!request->done)
+        scheduler_step(server.scheduler);
+    assert_int_equal(request->end, JOB_STOPPED);
+    assert_int_equal(request->wrong_logits, 0);
+    int read = request->job.report.read_tokens;
+    request_free(request);
+    return read;
+}
+
+static int ask(struct server server, const struct piece *pieces) {
+    struct request request = {.reply_tokens = 5};
+    submit(server, &request, pieces);
+    return await(server, &request);
+}
+
+static struct scheduler_status status_of(struct server server) {
+    struct scheduler_status status;
+    scheduler_status(server.scheduler, &status);
+    return status;
+}
+
+static void a_repeat_reads_nothing(struct fake_settings settings) {
+    for (size_t budget = 0; budget <= 1 << 20; budget += 1 << 20) {
+        struct server server = start(settings, budget);
+        assert_int_equal(ask(server, PROMPT({1, 700})), 700);
+        assert_int_equal(ask(server, PROMPT({1, 700})), 0);
+        assert_int_equal(ask(server, PROMPT({1, 700}, {2, 30})), 30);
+        stop(server);
+    }
+}
+
+static void a_conversation_outlives_its_slot(struct fake_settings settings) {
+    struct server server = start(settings, SIZE_MAX);
+    for (uint64_t seed = 1; seed <= 10; seed++)
+        ask(server, PROMPT({seed, 600}));
+    for (uint64_t seed = 1; seed <= 10; seed++)
+        assert_int_equal(ask(server, PROMPT({seed, 600}, {99, 20})), 20);
+    stop(server);
+}
+
+static void no_budget_keeps_only_live_conversations(struct fake_settings settings) {
+    settings.shape.slots = 1;
+    struct server server = start(settings, 0);
+    for (int length = 100; length <= 1000; length += 100)
+        assert_int_equal(ask(server, PROMPT({1, length})), 100);
+    assert_in_range(status_of(server).checkpoints, 1, 4);
+    ask(server, PROMPT({2, 100}));
+    assert_int_equal(ask(server, PROMPT({1, 1000})), 1000);
+    stop(server);
+}
+
+static void concurrent_requests_read_a_prefix_once(struct fake_settings settings) {
+    struct server server = start(settings, SIZE_MAX);
+    struct request requests[6] = {0};
+    for (size_t i = 0; i < COUNT_OF(requests); i++) {
+        requests[i].reply_tokens = 20;
+        submit(server, &requests[i], PROMPT({1, 900}, {10 + i / 2, 40})); // pairs with the same prompt
+    }
+    int read = 0;
+    for (size_t i = 0; i < COUNT_OF(requests); i++)
+        read += await(server, &requests[i]);
+    assert_int_equal(read, 900 + 3 * 40);
+    stop(server);
+}
+
+static void a_cancelled_read_is_kept(struct fake_settings settings) {
+    struct server server = start(settings, SIZE_MAX);
+    struct request request = {.reply_tokens = 1};
+    submit(server, &request, PROMPT({1, 2000}));
+    while (request.job.report.read_tokens < 500)
+        scheduler_step(server.scheduler);
+    int read = request.job.report.read_tokens;
+    scheduler_cancel(server.scheduler, &request.job);
+    scheduler_step(server.scheduler);
+    assert_true(request.done && request.end == JOB_CANCELLED);
+    request_free(&request);
+    assert_int_equal(ask(server, PROMPT({1, 2000})), 2000 - read);
+    stop(server);
+}
+
+static void replies_that_outgrow_the_context_take_turns(struct fake_settings settings) {
+    settings.shape.context = 1024;
+    struct server server = start(settings, SIZE_MAX);
+    struct request requests[4] = {0};
+    for (size_t i = 0; i < COUNT_OF(requests); i++) {
+        requests[i].reply_tokens = 700;
+        submit(server, &requests[i], PROMPT({i + 1, 200}));
+    }
+    for (size_t i = 0; i < COUNT_OF(requests); i++)
+        await(server, &requests[i]);
+    assert_int_equal(fake_counts(server.engine).no_room > 0, engine_pools_cells(&settings.shape));
+    assert_int_equal(fake_counts(server.engine).decoded_tokens, 4 * (200 + 699)); // a swap recomputes nothing
+    stop(server);
+}
+
+static void a_short_request_passes_a_long_read(struct fake_settings settings) {
+    struct server server = start(settings, SIZE_MAX);
+    struct request slow = {.reply_tokens = 1};
+    submit(server, &slow, PROMPT({1, 3500}));
+    scheduler_step(server.scheduler);
+    ask(server, PROMPT({2, 20}));
+    assert_in_range(slow.job.report.read_tokens, 1, 1000);
+    await(server, &slow);
+    stop(server);
+}
+
+static void one_off_requests_leave_a_conversation_alone(struct fake_settings settings) {
+    settings.shape.slots = 1;
+    struct server server = start(settings, 100 << 10);
+    ask(server, PROMPT({1, 1000}));
+    for (int length = 1100; length <= 1500; length += 100) {
+        assert_in_range(ask(server, PROMPT({1, length})), 100, 200); // its last turn alone may be worth less
+        for (uint64_t side = 0; side < 8; side++)
+            ask(server, PROMPT({(uint64_t)length + side, 900}));
+        assert_in_range(status_of(server).cache_bytes, 1, 100 << 10);
+    }
+    stop(server);
+}
+
+static void an_uncached_request_leaves_no_trace(struct fake_settings settings) {
+    struct server server = start(settings, SIZE_MAX);
+    struct request request = {.reply_tokens = 5, .no_cache = true};
+    submit(server, &request, PROMPT({1, 300}));
+    await(server, &request);
+    assert_int_equal(status_of(server).cache_bytes, 0);
+    assert_int_equal(ask(server, PROMPT({1, 300})), 300);
+    stop(server);
+}
+
+static void a_short_request_does_not_pay_for_an_idle_neighbour(struct fake_settings settings) {
+    settings.shape.foreign_rows_cost = true;
+    struct server server = start(settings, SIZE_MAX);
+    ask(server, PROMPT({1, 3000}));
+    ask(server, PROMPT({2, 50}));
+    for (int slot = 0; slot < settings.shape.slots; slot++)
+        assert_in_range(engine_length(server.engine, slot), 0, 60);
+    assert_in_range(ask(server, PROMPT({1, 3000}, {3, 10})), 1, 10);
+    stop(server);
+}
+
+static void an_edit_resumes_at_its_message(struct fake_settings settings) {
+    struct server server = start(settings, SIZE_MAX);
+    struct request request = {.reply_tokens = 5, .mark_count = 2, .marks = {{333, MARK_PREAMBLE}, {777, MARK_MESSAGE}}};
+    submit(server, &request, PROMPT({1, 333}, {2, 444}, {3, 300}));
+    await(server, &request);
+    assert_int_equal(ask(server, PROMPT({1, 333}, {2, 444}, {4, 50})), 50);
+    assert_int_equal(ask(server, PROMPT({1, 333}, {5, 50})), 50);
+    stop(server);
+}
+
+struct scenario {
+    void (*run)(struct fake_settings settings);
+};
+
+static void on_every_kind(void **state) {
+    const struct scenario *scenario = *state;
+    for (int kind = 0; kind <= MEMORY_OPAQUE; kind++) {
+        scenario->run(fake_settings_for((enum memory_kind)kind, true));
+        scenario->run(fake_settings_for((enum memory_kind)kind, false));
+    }
+}
+
+static void neighbouring_window_checkpoints_share_rows(void **state) {
+    (void)state;
+    struct fake_settings settings = fake_settings_for(MEMORY_WINDOW, true);
+    settings.shape.layout.window_rows = 1000;
+    settings.shape.layout.window_row_bytes = 4096;
+    struct server server = start(settings, SIZE_MAX);
+    for (int length = 1000; length <= 1500; length += 50)
+        ask(server, PROMPT({1, length}));
+    struct scheduler_status status = status_of(server);
+    assert_in_range(status.checkpoints, 20, 100);
+    assert_in_range(status.cache_bytes, 1500 * 4096, 1700 * 4096); // apart, each would have 1,000 rows
+    stop(server);
+}
+
+static void checkpoints_add_at_most_three_percent_to_a_cold_prompt(void **state) {
+    (void)state;
+    // 2,000 tokens a second, 30 ms for a pass, and 40 ms to copy a checkpoint.
+    struct fake_settings settings = fake_settings_for(MEMORY_HYBRID, true);
+    settings.shape.context = 1 << 17;
+    settings.shape.call_tokens = 2048;
+    settings.token_seconds = 5e-4;
+    settings.pass_seconds = 0.03;
+    settings.shape.layout.state_bytes = 1 << 20;
+    settings.byte_seconds = 0.04 / (1 << 20);
+    double seconds[2];
+    for (int cached = 0; cached < 2; cached++) {
+        struct server server = start(settings, SIZE_MAX);
+        struct request request = {.reply_tokens = 1, .no_cache = !cached, .mark_count = REQUEST_MARKS_MAX};
+        for (int i = 0; i < REQUEST_MARKS_MAX; i++)
+            request.marks[i] = (struct mark){1500 * (i + 1), i ? MARK_MESSAGE : MARK_PREAMBLE};
+        double start_time = clock_now();
+        submit(server, &request, PROMPT({1, 50000}));
+        while (!request.done)
+            scheduler_step(server.scheduler);
+        seconds[cached] = request.first_token_at - start_time;
+        assert_in_range(status_of(server).checkpoints, cached ? 8 : 0, cached ? 50 : 0);
+        request_free(&request);
+        stop(server);
+    }
+    assert_in_range((int)(1000 * seconds[1] / seconds[0]), 1000, 1030);
+}
+
+#define SCENARIO(function)                                                                                             \
+    {                                                                                                                  \
+        .name = #function, .test_func = on_every_kind, .initial_state = &(struct scenario) {                           \
+            function                                                                                                   \
+        }                                                                                                              \
+    }
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        SCENARIO(a_repeat_reads_nothing),
+        SCENARIO(a_conversation_outlives_its_slot),
+        SCENARIO(no_budget_keeps_only_live_conversations),
+        SCENARIO(concurrent_requests_read_a_prefix_once),
+        SCENARIO(a_cancelled_read_is_kept),
+        SCENARIO(replies_that_outgrow_the_context_take_turns),
+        SCENARIO(a_short_request_passes_a_long_read),
+        SCENARIO(one_off_requests_leave_a_conversation_alone),
+        SCENARIO(an_uncached_request_leaves_no_trace),
+        SCENARIO(a_short_request_does_not_pay_for_an_idle_neighbour),
+        SCENARIO(an_edit_resumes_at_its_message),
+        cmocka_unit_test(neighbouring_window_checkpoints_share_rows),
+        cmocka_unit_test(checkpoints_add_at_most_three_percent_to_a_cold_prompt),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

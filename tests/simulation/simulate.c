@@ -1,0 +1,198 @@
+// Random forks, edits, cancels, faults and concurrent requests against the real scheduler and cache.
+// usage: simulate REQUESTS [FIRST_SEED]      Each seed is one server's life, with its own model, budget and faults.
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "base/memory.h"
+#include "scheduler/internal.h"
+#include "simulation/client.h"
+#include "simulation/random.h"
+
+enum {
+    REQUESTS_PER_SEED = 250,
+    CLIENTS = 7,
+    HISTORIES = 12,
+    TENANTS = 2,
+    CONTEXT = 1024,
+    STEPS_WITHOUT_AN_END = 20000, // every running reply would have filled the context several times over
+};
+
+struct world {
+    uint64_t seed;
+    uint64_t random;
+    struct fake_settings settings;
+    struct engine *engine;       // owned
+    struct scheduler *scheduler; // owned
+    struct request requests[CLIENTS];
+    struct tokens histories[HISTORIES]; // earlier prompts, some with their replies
+    bool tenant_seen[TENANTS + 1];
+};
+
+struct totals {
+    long requests, prompt_tokens, cached_tokens, cancelled, failed, restores, no_room;
+};
+
+static void require(const struct world *world, bool holds, const char *fault) {
+    if (holds)
+        return;
+    printf("seed %" PRIu64 ", %s memory: %s\n", world->seed, memory_kind_name(world->settings.shape.layout.kind),
+           fault);
+    (void)fflush(stdout);
+    _Exit(1);
+}
+
+static void open_world(struct world *world, uint64_t seed) {
+    static const size_t budgets[] = {0, 1, 8 << 10, 40 << 10, 40 << 10, 150 << 10, 150 << 10, SIZE_MAX};
+    *world = (struct world){.seed = seed, .random = mix(seed, seed)};
+    uint64_t *random = &world->random;
+    world->settings = fake_settings_for((enum memory_kind)(seed % (MEMORY_OPAQUE + 1)), !one_in(random, 3));
+    struct engine_shape *shape = &world->settings.shape;
+    shape->context = CONTEXT;
+    shape->slots = 1 + random_below(random, 5);
+    shape->call_tokens = one_in(random, 10) ? 3 : 32 << random_below(random, 4);
+    shape->foreign_rows_cost = shape->unified && one_in(random, 2);
+    world->settings.pass_seconds = one_in(random, 2) ? 1e-3 : 3e-2;
+    world->settings.fail_one_in = one_in(random, 3) ? 60 : 0;
+    world->settings.seed = seed;
+    world->engine = fake_open(&world->settings);
+    struct scheduler_options options = {.cache_bytes = budgets[random_below(random, COUNT_OF(budgets))]};
+    world->scheduler = scheduler_new(world->engine, &options);
+}
+
+static void compose_prompt(struct world *world, struct tokens *prompt) {
+    uint64_t *random = &world->random;
+    const struct tokens *history = &world->histories[random_below(random, HISTORIES)];
+    int kept = history->count;
+    switch (random_below(random, 8)) {
+    case 0: // a new conversation
+        kept = 0;
+        break;
+    case 1: // an edit anywhere
+    case 2:
+        kept = random_below(random, kept + 1);
+        break;
+    case 3: // an edit right at the end, where the checkpoints are
+    case 4:
+        kept -= random_below(random, MIN(kept, 3) + 1);
+        break;
+    default:
+        break;
+    }
+    tokens_append(prompt, history->ids, kept > CONTEXT - 100 ? kept / 3 : kept);
+    int added = one_in(random, 4) ? 0 : 1 + random_below(random, one_in(random, 6) ? 400 : 40);
+    append_text(prompt, mix(*random, 1), prompt->count ? added : MAX(1, added));
+    prompt->count = MIN(prompt->count, CONTEXT - 1);
+}
+
+static void send_request(struct world *world, struct request *request) {
+    uint64_t *random = &world->random;
+    compose_prompt(world, &request->prompt);
+    for (int at = 0;
+         request->mark_count < REQUEST_MARKS_MAX && (at += 1 + random_below(random, 200)) < request->prompt.count;)
+        request->marks[request->mark_count++] =
+            (struct mark){at, (enum mark_kind)random_below(random, MARK_STABLE + 1)};
+    request->reply_tokens = 1 + random_below(random, one_in(random, 25) ? 500 : 8);
+    request->no_cache = one_in(random, 20);
+    request->variety = (uint64_t)random_below(random, 2);
+    request->tenant = (uint8_t)(one_in(random, 8) ? 1 : 0);
+    // Once in a life, a stranger sends a known prompt.
+    if (one_in(random, 100) && !world->tenant_seen[TENANTS])
+        request->tenant = TENANTS;
+    world->tenant_seen[request->tenant] = true;
+    request_send(request, world->scheduler, engine_shape(world->engine));
+}
+
+static void check_request(struct world *world, struct request *request, struct totals *totals) {
+    const struct job_report *report = &request->job.report;
+    require(world, request->wrong_logits == 0, "logits differ from a cold run's");
+    require(world, request->end != JOB_FAILED || world->settings.fail_one_in, "a request failed without a fault");
+    require(world, request->end != JOB_CANCELLED || request->job.cancelled, "a request was cancelled unasked");
+    require(world, !(request->no_cache || request->tenant == TENANTS) || report->cached_tokens == 0,
+            "a request hit a cache that is not its own");
+    if (request->end == JOB_STOPPED)
+        require(world, request->reply.count == request->reply_tokens, "a reply has the wrong length");
+    if (request->end == JOB_CONTEXT_FULL)
+        require(world, request->prompt.count + request->reply.count == CONTEXT, "a reply ended before the context");
+    if (request->reply.count)
+        require(world, report->cached_tokens + report->read_tokens == request->prompt.count,
+                "the counts do not add up");
+    totals->requests++;
+    totals->prompt_tokens += request->prompt.count;
+    totals->cached_tokens += report->cached_tokens;
+    totals->cancelled += request->end == JOB_CANCELLED;
+    totals->failed += request->end == JOB_FAILED;
+}
+
+static void remember(struct world *world, const struct request *request) {
+    struct tokens *history = &world->histories[random_below(&world->random, HISTORIES)];
+    history->count = 0;
+    tokens_append(history, request->prompt.ids, request->prompt.count);
+    if (one_in(&world->random, 2))
+        tokens_append(history, request->reply.ids, request->reply.count);
+}
+
+static void check_cache(struct world *world) {
+    const char *fault = cache_check_integrity(world->scheduler->cache);
+    require(world, !fault, fault);
+}
+
+static void live(struct world *world, struct totals *totals) {
+    int clients = 1 + random_below(&world->random, CLIENTS);
+    int sent = 0;
+    for (int ended = 0, quiet_steps = 0; ended < REQUESTS_PER_SEED; quiet_steps++) {
+        for (struct request *request = world->requests; request < world->requests + clients; request++) {
+            if (request->done) {
+                check_request(world, request, totals);
+                remember(world, request);
+                request_free(request);
+                ended++;
+                quiet_steps = 0;
+                if (one_in(&world->random, 8))
+                    check_cache(world);
+            } else if (request->prompt.count && one_in(&world->random, 300)) {
+                scheduler_cancel(world->scheduler, &request->job);
+            } else if (!request->prompt.count && sent < REQUESTS_PER_SEED && one_in(&world->random, 2)) {
+                send_request(world, request);
+                sent++;
+                if (one_in(&world->random, 4)) // others may send the same prompt while it is being read
+                    remember(world, request);
+            }
+        }
+        if (!scheduler_step(world->scheduler))
+            fake_sleep(random_below(&world->random, 30));
+        require(world, quiet_steps < STEPS_WITHOUT_AN_END, "a request is stuck");
+    }
+    check_cache(world);
+}
+
+static void close_world(struct world *world, struct totals *totals) {
+    totals->restores += fake_counts(world->engine).restores;
+    totals->no_room += fake_counts(world->engine).no_room;
+    scheduler_free(world->scheduler);
+    engine_close(world->engine);
+    for (int i = 0; i < HISTORIES; i++)
+        tokens_free(&world->histories[i]);
+}
+
+int main(int argc, char **argv) {
+    if (argc < 2) {
+        (void)fputs("usage: simulate REQUESTS [FIRST_SEED]\n", stderr);
+        return 2;
+    }
+    log_set_level(LOG_ERROR);
+    static struct world world;
+    struct totals totals = {0};
+    long requests = strtol(argv[1], NULL, 10);
+    for (uint64_t seed = argc > 2 ? strtoull(argv[2], NULL, 10) : 1; totals.requests < requests; seed++) {
+        open_world(&world, seed);
+        live(&world, &totals);
+        close_world(&world, &totals);
+    }
+    printf("{\"requests\": %ld, \"prompt_tokens\": %ld, \"cached_tokens\": %ld, \"cancelled\": %ld, \"failed\": %ld, "
+           "\"restores\": %ld, \"no_room\": %ld}\n",
+           totals.requests, totals.prompt_tokens, totals.cached_tokens, totals.cancelled, totals.failed,
+           totals.restores, totals.no_room);
+    return 0;
+}

@@ -1,0 +1,25 @@
+# The real scheduler and cache, without libllama.
+file(GLOB simulated_sources CONFIGURE_DEPENDS src/scheduler/*.c src/cache/*.c)
+add_library(simulated STATIC ${simulated_sources} src/engine/snapshot.c src/engine/ledger.c)
+target_link_libraries(simulated PUBLIC base)
+
+# Objects come before libraries on the link line, so each of these stands in for the library file with its symbols.
+add_library(fake_engine OBJECT tests/simulation/fake_engine.c tests/simulation/client.c)
+target_include_directories(fake_engine PUBLIC tests)
+target_link_libraries(fake_engine PUBLIC simulated)
+
+add_executable(simulate tests/simulation/simulate.c)
+target_link_libraries(simulate PRIVATE fake_engine)
+add_executable(scenario_test tests/simulation/scenario_test.c)
+target_link_libraries(scenario_test PRIVATE fake_engine PkgConfig::CMOCKA)
+add_test(NAME scenario_test COMMAND scenario_test)
+
+# Programs with one known fault, which the exactness tests must catch.
+add_executable(simulate-rule_off_by_one tests/simulation/simulate.c tests/faults/rule_off_by_one.c)
+target_link_libraries(simulate-rule_off_by_one PRIVATE fake_engine)
+if(TARGET reprise)
+  foreach(fault rule_off_by_one long_calls)
+    add_executable(reprise-${fault} src/cli/main.c tests/faults/${fault}.c)
+    target_link_libraries(reprise-${fault} PRIVATE cli)
+  endforeach()
+endif()

@@ -1,0 +1,26 @@
+"""The real scheduler and cache on the fake engine."""
+
+import json
+import subprocess
+
+from harness import BUILD
+
+
+def simulate(program, requests):
+    return subprocess.run([BUILD / program, str(requests)], capture_output=True, text=True, check=False)
+
+
+def test_100000_random_requests_get_the_logits_of_a_cold_run():
+    result = simulate("simulate", 100_000)
+    assert result.returncode == 0, result.stdout + result.stderr
+    totals = json.loads(result.stdout)
+    assert totals["requests"] == 100_000
+    # The run proves something only if it reached these paths.
+    assert totals["cached_tokens"] > totals["prompt_tokens"] / 4
+    assert min(totals["restores"], totals["cancelled"], totals["no_room"]) > 100
+
+
+def test_the_simulation_catches_a_rule_that_is_off_by_one():
+    result = simulate("simulate-rule_off_by_one", 10_000)
+    assert result.returncode == 1
+    assert "logits differ from a cold run's" in result.stdout
