@@ -25,5 +25,11 @@ const char *gbnf_without(struct gbnf *gbnf, struct text delimiter);
 // The rules so far, for grammar_new. Valid until the builder next changes.
 const char *gbnf_text(const struct gbnf *gbnf);
 
-// What schemas leave in the builder, so that their cost is bounded and shared across one grammar.
-struct gbnf_notes *gbnf_notes(struct gbnf *gbnf);
+// A copy of the formatted text, which lives as long as the builder.
+const char *gbnf_format(struct gbnf *gbnf, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+// Where to keep the rule for `key`, so that it is built once. It starts as NULL.
+const char **gbnf_memo(struct gbnf *gbnf, struct text key);
+
+// The work that this grammar may still cost, for all who add to it to draw on. It is spent once negative.
+long *gbnf_budget(struct gbnf *gbnf);
