@@ -1,0 +1,17 @@
+# Builds src/kernels/isa once for each instruction set of the target CPU family, into the `kernels` library.
+file(GLOB isa_sources CONFIGURE_DEPENDS src/kernels/isa/*.c)
+
+function(add_kernel_build name)
+  add_library(kernels_${name} OBJECT ${isa_sources})
+  target_include_directories(kernels_${name} PRIVATE src)
+  # Contraction is off so that a sum is rounded alike in every copy of a loop.
+  target_compile_options(kernels_${name} PRIVATE -ffp-contract=off ${ARGN})
+  target_sources(kernels PRIVATE $<TARGET_OBJECTS:kernels_${name}>)
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
+  add_kernel_build(avx2 -mavx2 -mfma -mf16c)
+  add_kernel_build(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mfma -mf16c)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  add_kernel_build(neon -march=armv8.2-a+dotprod)
+endif()

@@ -1,0 +1,91 @@
+// The steps of vector.h for AVX-512 with BW, DQ, VL and VNNI.
+#pragma once
+
+#include "kernels/isa/x86.h"
+
+#define ISA(name) name##_avx512
+#define ISA_NAME "AVX-512"
+enum { REGISTERS = 32, DOT_IS_NARROW = 0, DOT_IS_SIGNED = 0 };
+
+INLINE floats splat(float x) {
+    return _mm512_set1_ps(x);
+}
+INLINE words splat_word(uint32_t x) {
+    return (words)_mm512_set1_epi32((int)x);
+}
+INLINE floats fma_lanes(floats a, floats b, floats c) {
+    return _mm512_fmadd_ps(a, b, c);
+}
+INLINE floats larger(floats a, floats b) {
+    return _mm512_max_ps(a, b);
+}
+INLINE bool any_bit(words x) {
+    return _mm512_test_epi32_mask((__m512i)x, (__m512i)x) != 0;
+}
+INLINE ints nearest(floats x) {
+    return (ints)_mm512_cvtps_epi32(x);
+}
+INLINE float largest(floats x) {
+    return _mm512_reduce_max_ps(x);
+}
+INLINE float sum_lanes(floats x) {
+    return _mm512_reduce_add_ps(x);
+}
+
+INLINE floats load_halves(const void *source) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256(source));
+}
+INLINE floats low_halves(words x) {
+    return _mm512_cvtph_ps(_mm512_cvtepi32_epi16((__m512i)x));
+}
+INLINE words load_shorts(const void *source) {
+    return (words)_mm512_cvtepu16_epi32(_mm256_loadu_si256(source));
+}
+INLINE ints load_bytes(const void *source) {
+    return (ints)_mm512_cvtepi8_epi32(load_16_bytes(source));
+}
+INLINE void store_shorts(void *target, ints x) {
+    _mm256_storeu_si256(target, _mm512_cvtepi32_epi16((__m512i)x));
+}
+INLINE void store_bytes(void *target, ints x) {
+    _mm_storeu_si128(target, _mm512_cvtepi32_epi8((__m512i)x));
+}
+
+INLINE __m512i load_four_rows(const char *first, size_t stride) {
+    __m512i low = _mm512_castsi256_si512(load_two_rows(first, first + stride));
+    return _mm512_inserti64x4(low, load_two_rows(first + 2 * stride, first + 3 * stride), 1);
+}
+
+INLINE void load_across(words out[4], const char *first, size_t stride) {
+    __m512i a = load_four_rows(first, 4 * stride), b = load_four_rows(first + stride, 4 * stride);
+    __m512i c = load_four_rows(first + 2 * stride, 4 * stride), d = load_four_rows(first + 3 * stride, 4 * stride);
+    __m512i low_ab = _mm512_unpacklo_epi32(a, b), low_cd = _mm512_unpacklo_epi32(c, d);
+    __m512i high_ab = _mm512_unpackhi_epi32(a, b), high_cd = _mm512_unpackhi_epi32(c, d);
+    out[0] = (words)_mm512_unpacklo_epi64(low_ab, low_cd);
+    out[1] = (words)_mm512_unpackhi_epi64(low_ab, low_cd);
+    out[2] = (words)_mm512_unpacklo_epi64(high_ab, high_cd);
+    out[3] = (words)_mm512_unpackhi_epi64(high_ab, high_cd);
+}
+
+INLINE void load_halves_across(floats out[8], const char *first, size_t stride) {
+    words pairs[4];
+    load_across(pairs, first, stride);
+    UNROLLED
+    for (size_t i = 0; i < 8; i++)
+        out[i] = low_halves(pairs[i / 2] >> (i % 2 * 16));
+}
+
+INLINE ints dot_shorts(ints sum, words a, words b) {
+    return (ints)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
+}
+
+INLINE ints dot_bytes(ints partial, words a, words b) {
+    return (ints)_mm512_dpbusd_epi32((__m512i)partial, (__m512i)a, (__m512i)b);
+}
+
+INLINE words dot_scale(ints scale) {
+    return (words)scale;
+}
+INLINE ints dot_fold(ints total, ints partial, words scale) {
+    return total + partial * (ints)scale;
+}

@@ -1,0 +1,105 @@
+// Vectors of LANES 32-bit numbers. The header of each instruction set supplies these steps, and nothing else in this
+// folder knows which one it is built for:
+//   splat, splat_word   one number in every lane
+//   fma_lanes           a * b + c, rounded once
+//   larger              the larger of two; NaN if the second is
+//   largest, sum_lanes  over the lanes of one vector
+//   any_bit             whether any bit is set
+//   nearest             floats to the nearest integers
+//   load_halves, low_halves   f16 from memory, or from the low half of each lane
+//   load_bytes, load_shorts   signed bytes and unsigned 16-bit numbers, one to a lane
+//   store_bytes, store_shorts the reverse
+//   load_across         16 bytes from each of LANES rows, as four vectors in which each lane is a row
+//   load_halves_across  the same for 8 f16 numbers, as eight vectors
+//   dot_shorts          adds the products of the two signed 16-bit numbers in each lane
+//   dot_bytes           adds the products of the four bytes in each lane to a partial sum
+//   dot_scale, dot_fold adds such a partial sum, times a small integer, to a 32-bit total
+//   flush_denormals, restore_denormals
+// DOT_IS_NARROW says that partial sums have 16 bits; DOT_IS_SIGNED, that the first factor of dot_bytes is signed.
+#pragma once
+
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__AVX512F__)
+#define LANES 16
+#elif defined(__AVX2__)
+#define LANES 8
+#else
+#define LANES 4
+#endif
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+#define UNROLLED_BY_FOUR _Pragma("GCC unroll 4")
+
+typedef float floats __attribute__((vector_size(4 * LANES)));
+typedef int32_t ints __attribute__((vector_size(4 * LANES)));
+typedef uint32_t words __attribute__((vector_size(4 * LANES)));
+typedef int16_t shorts __attribute__((vector_size(4 * LANES)));
+
+#if defined(__AVX512F__)
+#include "kernels/isa/avx512.h"
+#elif defined(__AVX2__)
+#include "kernels/isa/avx2.h"
+#else
+#include "kernels/isa/neon.h"
+#endif
+
+enum { CACHE_LINE = 64 };
+#define LOG2_E 1.44269504088896341F
+
+INLINE int ceil_div(int a, int b) {
+    return (a + b - 1) / b;
+}
+
+INLINE floats load(const void *source) {
+    floats x;
+    memcpy(&x, source, sizeof x);
+    return x;
+}
+
+INLINE void store(void *target, floats x) {
+    memcpy(target, &x, sizeof x);
+}
+
+INLINE words load_word(const void *source) {
+    uint32_t word;
+    memcpy(&word, source, sizeof word);
+    return splat_word(word);
+}
+
+INLINE floats load_half(const void *source) {
+    uint16_t half;
+    memcpy(&half, source, sizeof half);
+    return low_halves(splat_word(half));
+}
+
+INLINE floats to_floats(ints x) {
+    return __builtin_convertvector(x, floats);
+}
+INLINE floats choose(ints condition, floats yes, floats no) {
+    return (floats)((condition & (ints)yes) | (~condition & (ints)no));
+}
+INLINE floats magnitude(floats x) {
+    return (floats)((words)x & 0x7fffffff);
+}
+INLINE void prefetch(const void *address) {
+    __builtin_prefetch(address, 0, 2);
+}
+
+// 2^x for x below 128, to a relative 3e-7. It is exactly 1 at 0, and exactly 0 from -127 down.
+INLINE floats power_of_two(floats x) {
+    const float shifter = 0x1.8p23F + 127; // adding it leaves the biased exponent in the low bits
+    x = larger(splat(-127), x);
+    floats shifted = x + shifter, fraction = x - (shifted - shifter);
+    floats series = fma_lanes(fraction, splat(1.32764718e-3F), splat(9.67554096e-3F));
+    series = fma_lanes(series, fraction, splat(5.55071309e-2F));
+    series = fma_lanes(series, fraction, splat(2.40221202e-1F));
+    series = fma_lanes(series, fraction, splat(6.93146944e-1F));
+    return fma_lanes(series, fraction, splat(1)) * (floats)((words)shifted << 23);
+}
+
+INLINE floats sigmoid(floats x) {
+    return 1 / (1 + power_of_two(-larger(splat(-126), x * LOG2_E)));
+}
