@@ -215,8 +215,13 @@ static bool scalars_disjoint(struct compiler *compiler, const struct shape *writ
     struct shape both = *written;
     memcpy(both.parts + both.part_count, other->parts, (size_t)other->part_count * sizeof *both.parts);
     both.part_count += other->part_count;
-    both.types = types;
-    return !shape_rule(compiler, &both);
+    // One type at a time, or only those that the keywords speak of would be tried.
+    for (unsigned type = 1; type <= types; type <<= 1) {
+        both.types = types & type;
+        if (both.types && shape_rule(compiler, &both))
+            return false;
+    }
+    return true;
 }
 
 static bool prove_disjoint(struct compiler *compiler, const struct shape *written, const struct shape *other) {

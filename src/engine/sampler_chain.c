@@ -214,17 +214,18 @@ bool chain_init(struct chain *chain, const struct vocab *vocab, const struct sam
         return false;
     struct sampling s = normalized(*sampling);
     enum stage stages[CHAIN_LIMIT];
-    int named = 0;
+    bool named[CHAIN_LIMIT] = {0};
     for (const char *at = s.samplers; *at; at += *at == ';') {
         struct text name = {at, strcspn(at, ";")};
         at += name.size;
         if (!text_trim(name).size)
             continue;
-        if (++named > CHAIN_LIMIT)
-            return fail(error, ERROR_INVALID, "samplers has more than %d entries", CHAIN_LIMIT);
         enum stage stage = TEMPERATURE;
         if (!stage_named(text_trim(name), &stage, error))
             return false;
+        if (named[stage])
+            return fail(error, ERROR_INVALID, "samplers: \"%.*s\" is named twice", (int)MIN(name.size, 40), name.data);
+        named[stage] = true;
         struct llama_sampler *sampler = stage_new(stage, vocab, &s);
         if (!sampler)
             continue;

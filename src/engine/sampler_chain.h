@@ -6,8 +6,8 @@
 
 #include "engine/sampler.h"
 
-// Room for each kind of stage twice.
-enum { CHAIN_LIMIT = 18 };
+// One of each kind of stage.
+enum { CHAIN_LIMIT = 9 };
 
 // Far beyond any real logit, and far enough from overflow that sums and differences stay finite.
 #define LOGIT_LIMIT 1e30F

@@ -139,8 +139,8 @@ size_t vocab_find_control(const struct vocab *vocab, struct text text, size_t fr
     return vocab->specials ? specials_find_control(vocab->specials, text, from, size) : TEXT_NOT_FOUND;
 }
 
-// Answers the offsets before `to`, given that the tokens from `first` on spell the text up to there.
-static void locate(struct pass *pass, int first, size_t to) {
+// Answers the offsets before `to`, given that the tokens from `first` on spell the text from `from` up to there.
+static void locate(struct pass *pass, int first, size_t from, size_t to) {
     const struct tokenize_options *options = pass->options;
     int last = pass->located;
     while (last < options->offset_count && options->offsets[last] < to)
@@ -149,7 +149,7 @@ static void locate(struct pass *pass, int first, size_t to) {
     int position = pass->out->count;
     ptrdiff_t end = (ptrdiff_t)to;
     for (int i = last - 1; i >= pass->located; i--) {
-        while (position > first && end > (ptrdiff_t)options->offsets[i])
+        while (position > first && (options->offsets[i] <= from || end > (ptrdiff_t)options->offsets[i]))
             end -= (ptrdiff_t)vocab_piece(pass->vocab, pass->out->ids[--position]).size;
         options->positions[i] = position;
     }
@@ -180,7 +180,7 @@ static bool add_stretch(struct pass *pass, size_t from, size_t to, struct error 
         if (tenant && pass->out->count > first)
             memo_store(pass->vocab->memo, buffer_text(&pass->key), pass->out->ids + first, pass->out->count - first);
     }
-    locate(pass, first, to);
+    locate(pass, first, from, to);
     return true;
 }
 
@@ -191,7 +191,7 @@ static bool add_text(struct pass *pass, struct error *error) {
     bool ok = true;
     for (size_t i = 0; ok && i < count; from = matches[i++].to) {
         ok = add_stretch(pass, from, matches[i].from, error);
-        locate(pass, pass->out->count, matches[i].to);
+        locate(pass, pass->out->count, matches[i].from, matches[i].to);
         tokens_append(pass->out, &matches[i].id, 1);
     }
     free(matches);
