@@ -13,7 +13,7 @@ struct api;
 // What a request gets unless it asks otherwise. Start from api_defaults().
 struct api_defaults {
     struct sampling sampling;
-    int max_tokens; // negative for no limit; otherwise also the most that a request can get
+    int max_tokens; // negative for no limit
     bool cache_prompt;
     struct string_list stops; // --reverse-prompt
     const char *grammar;      // GBNF, or NULL

@@ -1,0 +1,155 @@
+// The endpoints that describe the server, in llama-server's shapes. They run on the loop's thread.
+#include <string.h>
+
+#include "api/endpoints.h"
+#include "api/settings.h"
+#include "base/memory.h"
+
+void serve_health(void *api, struct http_exchange *exchange) {
+    (void)api;
+    respond_json(exchange, 200, json_pack("{ss}", "status", "ok"));
+}
+
+static json_t *openai_model(const struct api *api) {
+    const struct api_backend *backend = &api->backend;
+    const struct model_facts *facts = model_facts(backend->model);
+    json_t *aliases = json_pack("[s]", api->model_name.data);
+    for (int i = 1; i < backend->aliases.count; i++)
+        json_array_append_new(aliases, wire_string(text_of(backend->aliases.items[i])));
+    json_t *meta =
+        json_pack("{si si si si sI sI}", "n_vocab", backend->shape->vocab_size, "n_ctx", backend->shape->context,
+                  "n_ctx_train", facts->trained_context, "n_embd", facts->embedding_size, "n_params",
+                  (json_int_t)facts->parameters, "size", (json_int_t)facts->bytes);
+    // Clients choose llama-server's extensions by `owned_by`.
+    return json_pack("{ss so s[] ss s{s[s] s[s]} sI ss so}", "id", api->model_name.data, "aliases", aliases, "tags",
+                     "object", "model", "architecture", "input_modalities", "text", "output_modalities", "text",
+                     "created", api->started, "owned_by", "llamacpp", "meta", meta);
+}
+
+static json_t *ollama_model(const struct api *api) {
+    return json_pack("{ss ss ss s[s] s{ss so}}", "name", api->model_name.data, "model", api->model_name.data, "type",
+                     "model", "capabilities", "completion", "details", "format", "gguf", "family",
+                     wire_string(text_of(model_facts(api->backend.model)->architecture)));
+}
+
+void serve_models(void *api, struct http_exchange *exchange) {
+    respond_json(exchange, 200,
+                 json_pack("{ss s[o] s[o]}", "object", "list", "data", openai_model(api), "models", ollama_model(api)));
+}
+
+static json_t *token_text(const struct vocab *vocab, token_id id) {
+    return wire_string(id == TOKEN_NONE ? TEXT("") : vocab_piece(vocab, id));
+}
+
+void serve_props(void *context, struct http_exchange *exchange) {
+    const struct api *api = context;
+    const struct api_backend *backend = &api->backend;
+    const struct vocab *vocab = model_vocab(backend->model);
+    struct request plain = {.sampling = backend->defaults.sampling, .max_tokens = backend->defaults.max_tokens};
+    json_t *props =
+        json_pack("{s{so si} si ss so s{sb sb sb}}", "default_generation_settings", "params", settings_describe(&plain),
+                  "n_ctx", backend->shape->context, "total_slots", backend->shape->slots, "model_alias",
+                  api->model_name.data, "model_path", wire_string(text_of(model_facts(backend->model)->path)),
+                  "modalities", "vision", false, "video", false, "audio", false);
+    json_object_update_new(
+        props, json_pack("{so so so so}", "chat_template", wire_string(text_of(chat_template_source(backend->chat))),
+                         "chat_template_caps", chat_capabilities(backend->chat), "bos_token",
+                         token_text(vocab, vocab_bos(vocab)), "eos_token", token_text(vocab, vocab_eos(vocab))));
+    json_object_update_new(props, json_pack("{sb sb sb ss sb}", "endpoint_slots", backend->slots, "endpoint_props",
+                                            false, "endpoint_metrics", backend->metrics, "build_info",
+                                            backend->build_info, "is_sleeping", false));
+    respond_json(exchange, 200, props);
+}
+
+static bool same_tenant(const struct tenant *a, const struct tenant *b) {
+    return memcmp(a->digest, b->digest, sizeof a->digest) == 0;
+}
+
+// Of another tenant's slot, only whether it is busy shows.
+static json_t *describe_slot(const struct api *api, int id, const struct slot_status *slot,
+                             const struct tenant *tenant) {
+    json_t *object = json_pack("{si si sb sb}", "id", id, "n_ctx", api->backend.shape->context, "speculative", false,
+                               "is_processing", slot->processing);
+    const struct slot_record *record = &api->slots[id];
+    if (slot->job_number == 0 || !same_tenant(&slot->tenant, tenant))
+        return object;
+    json_t *settings = same_tenant(&record->tenant, tenant) ? record->settings : NULL;
+    json_int_t limit = settings ? json_integer_value(field(settings, "n_predict")) : -1;
+    json_object_update_new(object, json_pack("{sI si si sO* s[{sb sI si}]}", "id_task", (json_int_t)slot->job_number,
+                                             "n_prompt_tokens", slot->prompt_tokens, "n_prompt_tokens_cache",
+                                             slot->cached_tokens, "params", settings, "next_token", "has_next_token",
+                                             slot->processing, "n_remain",
+                                             limit < 0 ? -1 : MAX(limit - slot->generated_tokens, 0), "n_decoded",
+                                             slot->generated_tokens));
+    return object;
+}
+
+void serve_slots(void *context, struct http_exchange *exchange) {
+    const struct api *api = context;
+    if (!api->backend.slots) {
+        respond_refusal(exchange, 501, "This server does not show its slots. Start it with --slots.");
+        return;
+    }
+    struct scheduler_status status;
+    scheduler_status(api->backend.scheduler, &status);
+    if (http_query(exchange, "fail_on_no_slot") && status.running >= api->backend.shape->slots) {
+        respond_refusal(exchange, 503, "no slot available");
+        return;
+    }
+    const char *salt = http_query(exchange, "cache_salt");
+    struct tenant tenant = tenant_of(http_key(exchange), text_of(salt ? salt : ""));
+    json_t *slots = json_array();
+    for (int id = 0; id < api->backend.shape->slots; id++)
+        json_array_append_new(slots, describe_slot(api, id, &status.slots[id], &tenant));
+    respond_json(exchange, 200, slots);
+}
+
+static double rate(uint64_t amount, double per) {
+    return per > 0 ? (double)amount / per : 0;
+}
+
+static void write_metrics(struct buffer *out, const struct scheduler_status *status) {
+    const struct {
+        const char *name, *type;
+        double value;
+        const char *help;
+    } metrics[] = {
+        {"llamacpp:prompt_tokens_total", "counter", (double)status->read_tokens, "Prompt tokens read."},
+        {"llamacpp:prompt_tokens_cached_total", "counter", (double)status->cached_tokens, "Prompt tokens not read."},
+        {"llamacpp:prompt_seconds_total", "counter", status->read_seconds, "Time spent reading prompts."},
+        {"llamacpp:tokens_predicted_total", "counter", (double)status->generated_tokens, "Tokens generated."},
+        {"llamacpp:tokens_predicted_seconds_total", "counter", status->generation_seconds, "Time spent generating."},
+        {"llamacpp:n_decode_total", "counter", (double)status->decode_calls, "Calls to the engine."},
+        {"llamacpp:n_tokens_max", "counter", status->longest_sequence, "Tokens in the longest sequence."},
+        {"llamacpp:spec_decode_num_draft_tokens_total", "counter", 0, "Draft tokens. This server drafts none."},
+        {"llamacpp:spec_decode_num_accepted_tokens_total", "counter", 0, "Draft tokens accepted."},
+        {"llamacpp:spec_decode_num_drafts_total", "counter", 0, "Drafts checked."},
+        {"llamacpp:prompt_tokens_seconds", "gauge", rate(status->read_tokens, status->read_seconds),
+         "Prompt tokens read per second, since the start."},
+        {"llamacpp:predicted_tokens_seconds", "gauge", rate(status->generated_tokens, status->generation_seconds),
+         "Tokens generated per second, since the start."},
+        {"llamacpp:requests_processing", "gauge", status->running, "Requests in a slot."},
+        {"llamacpp:requests_deferred", "gauge", status->waiting, "Requests waiting for a slot."},
+        {"llamacpp:n_busy_slots_per_decode", "gauge", rate(status->decoded_spans, (double)status->decode_calls),
+         "Slots in the average call to the engine."},
+        {"reprise:cache_bytes", "gauge", (double)status->cache_bytes, "Bytes in the prompt cache."},
+        {"reprise:cache_budget_bytes", "gauge", (double)status->cache_budget, "Bytes that the prompt cache may hold."},
+        {"reprise:cache_checkpoints", "gauge", status->checkpoints, "Checkpoints in the prompt cache."},
+    };
+    for (size_t i = 0; i < COUNT_OF(metrics); i++)
+        buffer_printf(out, "# HELP %s %s\n# TYPE %s %s\n%s %.15g\n", metrics[i].name, metrics[i].help, metrics[i].name,
+                      metrics[i].type, metrics[i].name, metrics[i].value);
+}
+
+void serve_metrics(void *context, struct http_exchange *exchange) {
+    const struct api *api = context;
+    if (!api->backend.metrics) {
+        respond_refusal(exchange, 501, "This server does not show metrics. Start it with --metrics.");
+        return;
+    }
+    struct scheduler_status status;
+    scheduler_status(api->backend.scheduler, &status);
+    struct buffer text = {0};
+    write_metrics(&text, &status);
+    http_respond(exchange, 200, "text/plain; version=0.0.4", &text);
+}

@@ -1,0 +1,82 @@
+// What the files of http/ share. Unless a field says otherwise, only the loop's thread touches it after the start.
+#pragma once
+
+#include <event2/event.h>
+#include <event2/http.h>
+#include <event2/keyvalq_struct.h>
+#include <openssl/ssl.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "http/exchange.h"
+
+struct listener {
+    struct evhttp_bound_socket *bound; // owned by the evhttp
+    const char *socket_path;           // to remove at the end, or NULL
+};
+
+struct http_server {
+    struct http_options options; // constant
+    struct http_service service; // constant
+    char *prefix;                // constant: empty, or with a slash at the start and none at the end
+    struct event_base *base;
+    struct evhttp *http;
+    SSL_CTX *tls; // or NULL
+    struct workers *workers;
+    pthread_t thread;
+
+    struct listener *listeners; // owned
+    size_t listener_count, listener_capacity;
+    struct buffer url; // constant
+    bool exposed;      // constant: some listener can be reached from another machine
+
+    int connections, connection_limit;
+    int unanswered; // exchanges that a handler or an observer owns
+    int exchanges;  // those, and the ones whose last bytes are being sent
+
+    atomic_bool ready;
+    struct event *stop_timer;
+    double stop_deadline; // 0 until the server is stopping
+};
+
+// While a worker owns it, the loop touches only the first group of fields.
+struct http_exchange {
+    struct http_server *server;
+    struct evhttp_request *request; // NULL once the client has gone
+    bool observed;                  // the loop has received it from http_follow
+    bool ended;
+    struct event *wake, *heartbeat;
+
+    const char *method;
+    char *path;
+    struct evkeyvalq query;
+    const char *key;
+    const struct http_route *route; // or NULL
+    struct evbuffer *body;          // NULL once the handler has given the exchange up
+    double started;
+    struct buffer note;
+
+    const struct http_observer *observer;
+    void *observer_context;
+    int status; // 0 until there is an answer
+    const char *content_type;
+    struct buffer answer;
+
+    struct http_exchange *next_queued; // guarded by the workers' lock
+};
+
+// exchange.c
+struct http_exchange *exchange_new(struct http_server *server, struct evhttp_request *request);
+
+// listeners.c
+bool listeners_open(struct http_server *server, struct error *error);
+void listeners_close(struct http_server *server);
+
+// connections.c
+bool connections_set_up(struct http_server *server, struct error *error);
+void connection_closed(struct evhttp_connection *connection, void *server);
+
+// workers.c: threads that run the handlers of routes that are not quick, first come first served.
+struct workers *workers_start(int count);
+void workers_submit(struct workers *workers, struct http_exchange *exchange);
+void workers_stop(struct workers *workers);
