@@ -52,7 +52,9 @@ struct value jj_invoke(struct render *r, const struct builtin *builtin, const st
     }
     if (builtin->stringifies)
         ordered.self = jj_to_string(r, call->self);
+    r->builtins_running++;
     struct value result = builtin->run(r, &ordered);
+    r->builtins_running--;
     if (builtin->keeps_markup && call->self.markup) {
         for (size_t i = 0; jj_is_array(result) && i < result.list->count; i++)
             result.list->items[i].markup = true;

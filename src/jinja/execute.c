@@ -4,6 +4,7 @@
 struct frame *jj_enter(struct render *r, const struct frame *parent, const struct scope *scope) {
     struct frame *frame = jj_alloc(r, 1, sizeof *frame + scope->local_count * sizeof *frame->slots);
     frame->parent = parent;
+    jj_spend(r, 2);
     for (unsigned i = 0; i < scope->local_count; i++) {
         const struct symbol *symbol = scope->locals[i];
         frame->slots[i] =

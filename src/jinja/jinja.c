@@ -28,7 +28,7 @@ void jinja_free(struct jinja *template) {
 
 // Real templates pass over their text a few times, and some look at every other message for each message.
 static void add_allowance(struct render *r) {
-    enum { STEPS_PER_BYTE = 16, STEPS_PER_PAIR = 32, MOST_STEPS = 2000000000 };
+    enum { STEPS_PER_BYTE = 16, STEPS_PER_PAIR = 48, MOST_STEPS = 2000000000 };
     size_t width = MIN(r->input_width, MOST_STEPS / STEPS_PER_PAIR);
     r->limits.steps += MIN(STEPS_PER_BYTE * r->input_bytes + STEPS_PER_PAIR * width * width, MOST_STEPS);
 }

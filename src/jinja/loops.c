@@ -32,6 +32,8 @@ static struct value item_at(const struct loop *loop, size_t index) {
 }
 
 static bool passes(struct render *r, const struct loop *loop, size_t position) {
+    if (r->builtins_running) // the condition could change a list that the builtin is reading
+        jj_fail(r, "a filter or method cannot look ahead in a loop that has a condition");
     const struct node *filter = loop->node->condition;
     struct heap_mark mark = jj_mark(r);
     struct frame *frame = jj_enter(r, loop->frame, filter->scope);

@@ -41,6 +41,7 @@ struct render {
     size_t input_bytes;
     size_t input_width; // items in the largest array or object
     uintptr_t stack_base;
+    unsigned builtins_running;
     enum flow flow;
     int line;
     json_t *parsed; // owned; what from_json is importing, or NULL

@@ -3,16 +3,15 @@
 import copy
 import functools
 import json
-import os
 import subprocess
 import warnings
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 import jinja2
 import jinja2.ext
 import jinja2.sandbox
+from harness import BUILD
 
 NOW = 1_790_000_000
 Case = tuple[str, dict[str, Any]]
@@ -54,7 +53,7 @@ def reference(template: str, variables: dict[str, Any]) -> dict[str, Any]:
 
 
 def render_all(cases: list[Case]) -> list[dict[str, Any]]:
-    program = Path(os.environ.get("REPRISE_BUILD", "build")) / "render_templates"
+    program = BUILD / "render_templates"
     lines = "".join(json.dumps({"template": t, "variables": v, "now": NOW}) + "\n" for t, v in cases)
     output = subprocess.run([program], input=lines.encode(), stdout=subprocess.PIPE, check=True, timeout=300).stdout
     return [json.loads(line) for line in output.splitlines()]
