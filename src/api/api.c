@@ -20,6 +20,11 @@ static const struct http_route routes[] = {
     {"POST", "/v1/completions", 0, serve_generation, &completions_dialect},
     {"POST", "/chat/completions", 0, serve_generation, &chat_dialect},
     {"POST", "/v1/chat/completions", 0, serve_generation, &chat_dialect},
+    {"POST", "/v1/messages", 0, serve_generation, &messages_dialect},
+    {"POST", "/v1/messages/count_tokens", 0, serve_count_tokens, &messages_dialect},
+    {"POST", "/responses", 0, serve_generation, &responses_dialect},
+    {"POST", "/v1/responses", 0, serve_generation, &responses_dialect},
+    {"POST", "/v1/responses/input_tokens", 0, serve_count_tokens, &responses_dialect},
     {"POST", "/apply-template", 0, serve_apply_template, &chat_dialect},
     {"POST", "/tokenize", 0, serve_tokenize, NULL},
     {"POST", "/detokenize", 0, serve_detokenize, NULL},
@@ -32,7 +37,7 @@ void respond_json(struct http_exchange *exchange, int status, json_t *body) {
 }
 
 // What is wrong with a request can quote it, so only its sender is told.
-void respond_failure(struct http_exchange *exchange, const struct dialect *dialect, const struct failure *failure) {
+void respond_failure(struct http_exchange *exchange, const struct api_dialect *dialect, const struct failure *failure) {
     int status = failure_status(failure);
     if (failure->status || status >= 500 || failure->error.kind == ERROR_TOO_LONG)
         http_note(exchange, "%s", failure->error.message);

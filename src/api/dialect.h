@@ -4,7 +4,7 @@
 #include "api/answer.h"
 #include "api/failure.h"
 
-struct dialect {
+struct api_dialect {
     // Fills what request_init has not. Runs on a worker; all that follows runs on the loop.
     bool (*read)(struct request *request, struct error *error);
 
@@ -23,4 +23,4 @@ struct dialect {
     void (*abort)(struct answer *answer, const struct failure *failure); // in place of `end`
 };
 
-extern const struct dialect native_dialect, completions_dialect, chat_dialect, messages_dialect, responses_dialect;
+extern const struct api_dialect native_dialect, completions_dialect, chat_dialect, messages_dialect, responses_dialect;

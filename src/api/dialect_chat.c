@@ -155,7 +155,7 @@ static void send_end(struct answer *answer) {
     openai_end(answer, &shape);
 }
 
-const struct dialect chat_dialect = {
+const struct api_dialect chat_dialect = {
     .read = read_request,
     .result = result,
     .failure = failure_as_openai,

@@ -45,7 +45,7 @@ static void send_end(struct answer *answer) {
     openai_end(answer, &shape);
 }
 
-const struct dialect completions_dialect = {
+const struct api_dialect completions_dialect = {
     .read = read_request,
     .result = result,
     .failure = failure_as_native,

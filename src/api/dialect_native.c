@@ -81,7 +81,7 @@ static void send_finish(struct answer *answer, struct answer_choice *choice) {
     answer_send(answer, NULL, last_piece(answer, choice));
 }
 
-const struct dialect native_dialect = {
+const struct api_dialect native_dialect = {
     .read = read_request,
     .result = result,
     .failure = failure_as_native,

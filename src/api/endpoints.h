@@ -22,7 +22,7 @@ struct api {
 
 // These end the exchange. The first releases `body`. With no dialect, an error has llama-server's form.
 void respond_json(struct http_exchange *exchange, int status, json_t *body);
-void respond_failure(struct http_exchange *exchange, const struct dialect *dialect, const struct failure *failure);
+void respond_failure(struct http_exchange *exchange, const struct api_dialect *dialect, const struct failure *failure);
 void respond_refusal(struct http_exchange *exchange, int status, const char *message);
 
 // relay.c. The route's detail is its dialect.

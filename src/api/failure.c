@@ -14,7 +14,7 @@ int failure_status(const struct failure *failure) {
     }
 }
 
-static const char *type_of(int status) {
+const char *failure_type(int status) {
     switch (status) {
     case 401:
         return "authentication_error";
@@ -44,7 +44,7 @@ json_t *failure_as_native(const struct failure *failure) {
     json_t *message = wire_string(text_of(failure->error.message));
     if (failure->error.kind == ERROR_TOO_LONG)
         return overflow(failure, json_integer(status), message);
-    return json_pack("{s{si so ss}}", "error", "code", status, "message", message, "type", type_of(status));
+    return json_pack("{s{si so ss}}", "error", "code", status, "message", message, "type", failure_type(status));
 }
 
 json_t *failure_as_openai(const struct failure *failure) {

@@ -10,6 +10,7 @@ struct failure {
 };
 
 int failure_status(const struct failure *failure);
+const char *failure_type(int status);
 
 // {"error": {"code", "message", "type"}}. The second differs for a prompt that is too long: it has OpenAI's code and
 // wording, which agents look for before they compact.

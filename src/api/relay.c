@@ -13,7 +13,7 @@ static const double TURN_SECONDS = 0.002;
 
 struct relay {
     struct api *api;
-    const struct dialect *dialect;
+    const struct api_dialect *dialect;
     struct request request;
     struct prompts prompts;
     struct generation *generation;
@@ -52,7 +52,7 @@ static void end_choice(struct relay *relay, struct answer_choice *choice, const 
 }
 
 static void apply(struct relay *relay, const struct update *update) {
-    const struct dialect *dialect = relay->dialect;
+    const struct api_dialect *dialect = relay->dialect;
     struct answer *answer = &relay->answer;
     struct answer_choice *choice = &answer->choices[update->choice];
     bool streams = relay->request.stream && !failed(relay);

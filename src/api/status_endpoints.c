@@ -1,6 +1,4 @@
 // The endpoints that describe the server, in llama-server's shapes. They run on the loop's thread.
-#include <string.h>
-
 #include "api/endpoints.h"
 #include "api/settings.h"
 #include "base/memory.h"
@@ -61,19 +59,15 @@ void serve_props(void *context, struct http_exchange *exchange) {
     respond_json(exchange, 200, props);
 }
 
-static bool same_tenant(const struct tenant *a, const struct tenant *b) {
-    return memcmp(a->digest, b->digest, sizeof a->digest) == 0;
-}
-
 // Of another tenant's slot, only whether it is busy shows.
 static json_t *describe_slot(const struct api *api, int id, const struct slot_status *slot,
                              const struct tenant *tenant) {
     json_t *object = json_pack("{si si sb sb}", "id", id, "n_ctx", api->backend.shape->context, "speculative", false,
                                "is_processing", slot->processing);
     const struct slot_record *record = &api->slots[id];
-    if (slot->job_number == 0 || !same_tenant(&slot->tenant, tenant))
+    if (slot->job_number == 0 || !tenant_equal(&slot->tenant, tenant))
         return object;
-    json_t *settings = same_tenant(&record->tenant, tenant) ? record->settings : NULL;
+    json_t *settings = tenant_equal(&record->tenant, tenant) ? record->settings : NULL;
     json_int_t limit = settings ? json_integer_value(field(settings, "n_predict")) : -1;
     json_object_update_new(object, json_pack("{sI si si sO* s[{sb sI si}]}", "id_task", (json_int_t)slot->job_number,
                                              "n_prompt_tokens", slot->prompt_tokens, "n_prompt_tokens_cache",

@@ -95,7 +95,7 @@ void serve_detokenize(void *api, struct http_exchange *exchange) {
 // The prompt need not fit the context: a client counts in order to learn whether it does.
 static void serve_with_prompt(const struct api *api, struct http_exchange *exchange,
                               json_t *(*describe)(const struct chat_prompt *)) {
-    const struct dialect *dialect = http_route_detail(exchange);
+    const struct api_dialect *dialect = http_route_detail(exchange);
     struct failure failure = {0};
     struct request request;
     struct chat_prompt prompt = {0};

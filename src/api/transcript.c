@@ -137,6 +137,14 @@ bool transcript_read_content(struct transcript *transcript, const json_t *object
     return true;
 }
 
+bool transcript_read_system(struct transcript *transcript, const char *name, struct error *error) {
+    transcript_open(transcript, ROLE_SYSTEM);
+    bool valid = transcript_read_content(transcript, transcript->request->body, name, transcript_read_part, error);
+    if (transcript->content.size == 0)
+        transcript->role = ROLE_NONE;
+    return valid;
+}
+
 json_t *transcript_new_tool(const json_t *given, const char *schema_name, struct error *error) {
     const char *name = "";
     struct text description = TEXT("");
@@ -214,28 +222,6 @@ static bool read_shared_fields(struct transcript *transcript, struct error *erro
            transcript_read_effort(transcript, body, "reasoning_effort", error) && read_reasoning_format(request, error);
 }
 
-// Most templates show no ids, so the model tells which result is whose by position. The results of `calls` start at
-// `first`. If they do not match the calls one to one, they stay as they came.
-static void order_results(json_t *messages, size_t first, const json_t *calls) {
-    size_t count = json_array_size(calls);
-    json_t *by_id = json_object();
-    for (size_t i = 0; i < count; i++) {
-        json_t *result = json_array_get(messages, first + i);
-        if (field_is(result, "role", "tool"))
-            json_object_set(by_id, wire_text(field(result, "tool_call_id")).data, result);
-    }
-    json_t *ordered = json_array();
-    for (size_t i = 0; i < count; i++) {
-        const char *id = wire_text(field(json_array_get(calls, i), "id")).data;
-        json_array_append(ordered, field(by_id, id));
-        json_object_del(by_id, id);
-    }
-    for (size_t i = 0; i < count && json_array_size(ordered) == count; i++)
-        json_array_set(messages, first + i, json_array_get(ordered, i));
-    json_decref(ordered);
-    json_decref(by_id);
-}
-
 // A final assistant message is continued, unless it ends in calls or the request asks for a new turn.
 static bool read_ending(struct request *request, struct error *error) {
     struct conversation *conversation = &request->conversation;
@@ -264,11 +250,6 @@ static bool complete(struct transcript *transcript, struct error *error) {
                     "the newest user message has content of type %s, but this server reads only text: it has no "
                     "projector (mmproj)",
                     transcript->unseen_media);
-    for (size_t i = 0; i < json_array_size(messages); i++) {
-        const json_t *calls = field(json_array_get(messages, i), "tool_calls");
-        if (json_array_size(calls) > 1)
-            order_results(messages, i + 1, calls);
-    }
     return read_ending(transcript->request, error);
 }
 

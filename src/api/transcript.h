@@ -45,6 +45,9 @@ bool transcript_read_part(void *transcript, json_t *part, struct error *error);
 bool transcript_read_content(struct transcript *transcript, const json_t *object, const char *name,
                              bool (*read_part)(void *, json_t *, struct error *), struct error *error);
 
+// The member `name` of the body, as a system message if it says anything.
+bool transcript_read_system(struct transcript *transcript, const char *name, struct error *error);
+
 // A new tool in the conversation's form, from the members `name`, `description` and `schema_name` of `given`.
 json_t *transcript_new_tool(const json_t *given, const char *schema_name, struct error *error);
 
