@@ -15,3 +15,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   add_kernel_build(neon -march=armv8.2-a+dotprod)
 endif()
+
+# Benchmarks, built on request.
+add_executable(kernel_speed EXCLUDE_FROM_ALL bench/kernel_speed.c)
+target_link_libraries(kernel_speed PRIVATE kernels)
+add_executable(perplexity EXCLUDE_FROM_ALL bench/perplexity.c)
+target_link_libraries(perplexity PRIVATE engine)

@@ -52,3 +52,8 @@ bool attention_is_covered(const struct attention *attention) {
 bool product_is_covered(enum format format, int64_t columns) {
     return columns > 0 && columns % PRODUCT_STEP == 0 && columns % format_layout(format).block_values == 0;
 }
+
+bool recurrence_is_covered(const struct recurrence *recurrence) {
+    return recurrence->key_size % HEAD_STEP == 0 && recurrence->value_size % RECURRENCE_ROWS == 0 &&
+           recurrence->heads % recurrence->key_heads == 0;
+}

@@ -44,10 +44,49 @@ struct product {
     float *out;          // [token][choice][row]
 };
 
+// A head's state has a row of `key_size` for each of its `value_size` outputs. For each token, with r a row and v its
+// value:
+//   Gated DeltaNet  r *= exp(log_decay);         r += rate * (v - r . key) * key;  out = r . query / sqrt(key_size)
+//   Mamba-2         r *= exp(log_decay * time);  r += time * v * key;              out = r . query
+// where time is softplus(rate). DeltaNet's heads take turns at the key heads; in Mamba-2 neighbours share one.
+struct recurrence {
+    enum { RECURRENCE_DELTA, RECURRENCE_MAMBA } kind;
+    int sequences, tokens, heads, key_heads, key_size, value_size;
+    int snapshots; // how many of the last tokens have their state kept
+    struct rows queries, keys, values, log_decays, rates;
+    const float *states;  // [slot][head][row][key_size]
+    const int32_t *slots; // where each sequence's state is; NULL if they are in order
+    float *new_states;    // [tokens before the last][sequence][head][row][key_size]
+    float *out;           // [sequence][token][head][value_size]
+};
+
+// Appends each channel's new tokens to its history.
+struct series_join {
+    int sequences, tokens, channels, kept;
+    const float *history; // [sequence][channel][kept]
+    struct rows news;     // of `channels`
+    float *out;           // [sequence][channel][kept + tokens]
+};
+
+struct convolution {
+    int sequences, tokens, channels, taps;
+    const float *series;  // [sequence][channel][taps - 1 + tokens]
+    const float *weights; // [channel][tap]
+    float *out;           // [sequence][token][channel]
+};
+
 struct kernel_set {
     const char *name;
     void (*attend)(const struct attention *attention, struct worker *worker);
     void (*multiply)(const struct product *product, struct worker *worker);
+    void (*recur)(const struct recurrence *recurrence, struct worker *worker);
+    void (*join_series)(const struct series_join *join, struct worker *worker);
+    void (*convolve)(const struct convolution *convolution, struct worker *worker);
+
+    // For measuring the machine's limits. The first two return how many operations they did.
+    double (*spin_floats)(size_t rounds);
+    double (*spin_bytes)(size_t rounds);
+    void (*read_memory)(const char *first, size_t size);
 };
 
 // The builds that this CPU can run, fastest first; NULL past the last.
@@ -56,10 +95,14 @@ const struct kernel_set *kernel_set_at(int index);
 // Whether the kernels cover these formats and sizes.
 bool attention_is_covered(const struct attention *attention);
 bool product_is_covered(enum format format, int64_t columns);
+bool recurrence_is_covered(const struct recurrence *recurrence);
 
 enum {
     ATTENTION_TILE = 64, // cells handled at once; the engine pads its caches to multiples of 256
     HEAD_STEP = 16,      // the widest vector, of which head sizes are multiples
     MAX_HEAD_SIZE = 1024,
-    PRODUCT_STEP = 32, // the smallest quantized block, of which row lengths are multiples
+    PRODUCT_STEP = 32,         // the smallest quantized block, of which row lengths are multiples
+    RECURRENCE_ROWS = 4,       // of a state, updated together; value sizes are multiples
+    CONVOLUTION_CHANNELS = 16, // the widest vector, of which channel counts are multiples
+    MAX_TAPS = 8,              // models use 3 or 4
 };

@@ -6,7 +6,7 @@
 
 #define ISA(name) name##_neon
 #define ISA_NAME "NEON"
-#define KEEP_IN_REGISTER(x) __asm__("" : "+w"(x))
+#define VECTOR_OPERAND "+w"
 enum { REGISTERS = 32, DOT_IS_NARROW = 0, DOT_IS_SIGNED = 1 };
 
 INLINE floats splat(float x) {

@@ -46,6 +46,11 @@ typedef int16_t shorts __attribute__((vector_size(4 * LANES)));
 #include "kernels/isa/neon.h"
 #endif
 
+// Hides a value's origin, so that the compiler does not regroup a chain of sums and run out of registers.
+#define KEEP_IN_REGISTER(x) __asm__("" : VECTOR_OPERAND(x))
+// The same, and the value is computed even if nothing uses it.
+#define KEEP_COMPUTING(x) __asm__ volatile("" : VECTOR_OPERAND(x))
+
 enum { CACHE_LINE = 64 };
 #define LOG2_E 1.44269504088896341F
 

@@ -4,8 +4,7 @@
 #include <immintrin.h>
 #include <stdbool.h>
 
-// Hides a value's origin, so that the compiler does not regroup a chain of sums and run out of registers.
-#define KEEP_IN_REGISTER(x) __asm__("" : "+v"(x))
+#define VECTOR_OPERAND "+v"
 
 INLINE __m128i load_16_bytes(const void *source) {
     return _mm_loadu_si128(source);

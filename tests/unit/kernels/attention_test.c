@@ -95,13 +95,6 @@ static void check_row(const struct attention *a, int seed, int stream, int token
     }
 }
 
-static bool same_or_both_nan(const float *a, const float *b, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (a[i] != b[i] && !(isnan(a[i]) && isnan(b[i])))
-            return false;
-    return true;
-}
-
 // One token alone, twice, on other numbers of threads; the second time the mask is known.
 static void check_alone(const struct kernel_set *set, const struct attention *a, int seed) {
     struct attention alone = *a;
@@ -113,7 +106,7 @@ static void check_alone(const struct kernel_set *set, const struct attention *a,
     for (int round = 0; round < 2; round++, alone.mask_unchanged = true) {
         alone.out = random_floats(count);
         run_on_team((struct launch){.kernel = attend, .set = set, .arguments = &alone});
-        CHECK(same_or_both_nan(alone.out, a->out + token * count, count), "seed %d: the batch changed a row", seed);
+        CHECK(same_numbers(alone.out, a->out + token * count, count), "seed %d: the batch changed a row", seed);
         free(alone.out);
     }
 }

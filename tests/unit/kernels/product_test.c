@@ -69,8 +69,7 @@ static void check_alone(const struct kernel_set *set, const struct product *p, i
     alone.choices.data = p->choices.data ? row_at(&p->choices, token, 0, 0) : NULL;
     alone.out = random_floats(count);
     run_on_team((struct launch){.kernel = multiply, .set = set, .arguments = &alone});
-    for (size_t i = 0; i < count; i++)
-        CHECK(alone.out[i] == p->out[token * count + i], "seed %d: the batch changed a row", seed);
+    CHECK(same_numbers(alone.out, p->out + token * count, count), "seed %d: the batch changed a row", seed);
     ((float *)alone.inputs.data)[random_in(0, p->columns - 1)] = NAN;
     run_on_team((struct launch){.kernel = multiply, .set = set, .arguments = &alone});
     CHECK(isnan(alone.out[0]), "seed %d: rounding hid a NaN", seed);
