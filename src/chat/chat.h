@@ -8,7 +8,7 @@
 struct chat;
 
 struct chat_options {
-    const char *template_source;          // NULL for ChatML
+    const char *template_source;          // Jinja or a built-in template's name; NULL for ChatML
     const char *tool_use_template_source; // preferred when a request has tools; or NULL
     const char *tool_format;              // a row of the format table by name; NULL to detect it
 };
@@ -18,6 +18,13 @@ struct chat_prompt {
     struct tokens tokens;
     struct mark *marks; // owned, ascending
     int mark_count;
+    int *message_starts; // owned; for each message, the tokens before its text, or -1 if the prompt has none of it
+    int message_count;
+
+    // For reply_new.
+    const struct dialect *dialect; // the chat's
+    int reply_start;               // an enum reply_start
+    bool reasoning_off;
 };
 
 // Borrows `vocab`, which must outlive it.
@@ -26,6 +33,9 @@ void chat_free(struct chat *chat);
 
 const char *chat_template_source(const struct chat *chat);
 
+// The name of the format of tool calls, or NULL if tools are refused.
+const char *chat_tool_format(const struct chat *chat);
+
 // llama-server's `chat_template_caps`, as a new object.
 json_t *chat_capabilities(const struct chat *chat);
 
@@ -33,3 +43,8 @@ json_t *chat_capabilities(const struct chat *chat);
 bool chat_render(struct chat *chat, const struct conversation *conversation, struct chat_prompt *prompt,
                  struct error *error);
 void chat_prompt_free(struct chat_prompt *prompt);
+
+// Appends the tokens that the next request will start with if it sends `reply` back, an assistant message in the form
+// of conversation.h. They end where the first tool result's text starts, or without calls the next user message's.
+bool chat_next_prefix(struct chat *chat, const struct conversation *conversation, const json_t *reply,
+                      struct tokens *tokens, struct error *error);

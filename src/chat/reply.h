@@ -24,7 +24,7 @@ struct reply_options {
     const struct chat *chat; // NULL for a raw completion, as are the next two
     const struct conversation *conversation;
     const struct chat_prompt *prompt;
-    const struct text *stops;
+    const struct text *stops; // they apply to the text, not to reasoning or calls
     int stop_count;
     const char *grammar;  // GBNF for the text, or NULL
     const json_t *schema; // a JSON Schema for the text, or NULL
@@ -42,10 +42,11 @@ struct reply_progress {
     bool reasoning; // the token is part of the reasoning
 };
 
-// Builds and parses the grammars, so call it before the request is queued.
+// Builds the grammar of a schema, of GBNF or of a required call, so call it before the request is queued.
 struct reply *reply_new(const struct reply_options *options, struct error *error);
 void reply_free(struct reply *reply);
 
+// Only `end` says whether the reply is over: an end token in reasoning does not end one that owes a constrained answer.
 struct reply_progress reply_accept(struct reply *reply, token_id id);
 
 // Emits what was held back. A call that is not whole comes out as text.

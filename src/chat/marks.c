@@ -1,0 +1,152 @@
+// A boundary is put as late as all that part there agree: after the template's heading, where a message's text starts.
+#include "chat/marks.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "chat/cursor.h"
+
+enum { REACH = 32 }; // bytes: more than any word or closing tag of a template
+
+enum { NO_MESSAGE = -1, NO_MARK = -1 };
+
+struct place {
+    size_t offset;
+    int message; // whose text starts here
+    int kind;    // of the mark here
+};
+
+struct places {
+    struct place *items; // owned
+    size_t count, capacity;
+};
+
+static void add_place(struct places *places, size_t offset, int message, int kind) {
+    if (offset == TEXT_NOT_FOUND)
+        return;
+    places->items = alloc_grow(places->items, &places->capacity, places->count + 1, sizeof *places->items);
+    places->items[places->count++] = (struct place){offset, message, kind};
+}
+
+// The template's first control token that ends at `offset` or later, or NULL.
+static const struct byte_range *control_from(const struct unmarked *result, size_t offset) {
+    size_t low = 0, high = result->real.count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (result->real.items[middle].to < offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < result->real.count ? &result->real.items[low] : NULL;
+}
+
+// After a message's text, and after the control token that closes it.
+static size_t message_end(const struct unmarked *result, size_t index) {
+    size_t end = result->messages[index].to;
+    const struct byte_range *closing = end == TEXT_NOT_FOUND ? NULL : control_from(result, end + 1);
+    return closing && closing->from <= end + REACH ? closing->to : end;
+}
+
+// Two texts that part inside a word may tokenize all of it differently.
+static size_t word_start(const struct unmarked *result, size_t offset) {
+    for (size_t at = offset; at > 0 && offset - at < REACH; at--) {
+        const struct byte_range *control = control_from(result, at);
+        if (is_blank(result->text.data[at - 1]) || (control && (control->to == at || control->from == at)))
+            return at;
+    }
+    return offset;
+}
+
+static void place_messages(const struct rendering *rendering, const json_t *messages, struct places *places) {
+    const struct unmarked *result = &rendering->result;
+    size_t count = json_array_size(messages), first_turn = 0, latest_user = count;
+    while (first_turn < count && is_instruction(json_array_get(messages, first_turn)))
+        first_turn++;
+    for (size_t i = 0; i < count; i++)
+        latest_user = has_role(json_array_get(messages, i), "user") ? i : latest_user;
+    bool tools = rendering->adapted.tools != NULL;
+    if (tools && first_turn)
+        add_place(places,
+                  rendering->template->traits.tools_first ? result->messages[0].from
+                                                          : result->messages[first_turn - 1].to,
+                  NO_MESSAGE, MARK_PREAMBLE);
+    for (size_t i = 0; i < count; i++) {
+        // An assistant's text comes after its reasoning, if it has text at all.
+        bool headless =
+            has_role(json_array_get(messages, i), "assistant") || result->messages[i].from == TEXT_NOT_FOUND;
+        int kind = i == first_turn && (tools || i) ? MARK_PREAMBLE
+                   : !i                            ? NO_MARK
+                   : i == latest_user              ? MARK_TURN
+                                                   : MARK_MESSAGE;
+        add_place(places, result->messages[i].from, (int)i, headless ? NO_MARK : kind);
+        if (headless && i)
+            add_place(places, message_end(result, i - 1), NO_MESSAGE, kind);
+    }
+}
+
+static void place_stable(const struct rendering *rendering, struct places *places) {
+    const struct unmarked *result = &rendering->result;
+    size_t stable = rendering_stable_size(rendering);
+    if (stable == result->text.size)
+        return;
+    add_place(places, word_start(result, stable), NO_MESSAGE, MARK_STABLE);
+    size_t ending = rendering_stable_ending(rendering);
+    if (ending > stable && ending < result->text.size)
+        add_place(places, word_start(result, ending), NO_MESSAGE, MARK_STABLE);
+}
+
+static int compare_places(const void *left, const void *right) {
+    const struct place *a = left, *b = right;
+    return (a->offset > b->offset) - (a->offset < b->offset);
+}
+
+// Of marks at one position, the one that says most stays.
+static void add_mark(struct chat_prompt *prompt, int position, enum mark_kind kind) {
+    static const int ranks[] = {[MARK_MESSAGE] = 0, [MARK_TURN] = 1, [MARK_PREAMBLE] = 2, [MARK_STABLE] = 3};
+    if (position <= 0 || position >= prompt->tokens.count)
+        return;
+    struct mark *last = prompt->mark_count ? &prompt->marks[prompt->mark_count - 1] : NULL;
+    if (!last || last->position != position)
+        prompt->marks[prompt->mark_count++] = (struct mark){position, kind};
+    else if (ranks[kind] > ranks[last->kind])
+        last->kind = kind;
+}
+
+static void record_places(const struct places *places, const int *positions, struct chat_prompt *prompt) {
+    prompt->marks = alloc_zeroed(places->count + 1, sizeof *prompt->marks);
+    prompt->message_starts = alloc_zeroed((size_t)prompt->message_count + 1, sizeof *prompt->message_starts);
+    for (int i = 0; i < prompt->message_count; i++)
+        prompt->message_starts[i] = -1;
+    for (size_t i = 0; i < places->count; i++) {
+        const struct place *place = &places->items[i];
+        if (place->message != NO_MESSAGE)
+            prompt->message_starts[place->message] = positions[i];
+        if (place->kind != NO_MARK)
+            add_mark(prompt, positions[i], (enum mark_kind)place->kind);
+    }
+}
+
+bool marks_tokenize(const struct rendering *rendering, const struct conversation *conversation, bool stable,
+                    struct chat_prompt *prompt, struct error *error) {
+    struct places places = {0};
+    place_messages(rendering, conversation->messages, &places);
+    if (stable)
+        place_stable(rendering, &places);
+    if (places.count)
+        qsort(places.items, places.count, sizeof *places.items, compare_places);
+    size_t *offsets = alloc_zeroed(places.count + 1, sizeof *offsets);
+    int *positions = alloc_zeroed(places.count + 1, sizeof *positions);
+    for (size_t i = 0; i < places.count; i++)
+        offsets[i] = places.items[i].offset;
+    struct tokenize_options options = {
+        .offsets = offsets, .positions = positions, .offset_count = (int)places.count, .tenant = conversation->tenant};
+    bool ok = guard_tokenize(rendering->template->guard, &rendering->result, &options, &prompt->tokens, error);
+    prompt->message_count = (int)json_array_size(conversation->messages);
+    if (ok)
+        record_places(&places, positions, prompt);
+    free(offsets);
+    free(positions);
+    free(places.items);
+    return ok;
+}
