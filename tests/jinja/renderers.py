@@ -48,7 +48,7 @@ def reference(template: str, variables: dict[str, Any]) -> dict[str, Any]:
     try:
         with warnings.catch_warnings(action="ignore"):
             return {"text": compiled(template).render(copy.deepcopy(variables))}
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001 (templates fail with any of the errors of Python)
         return {"error": repr(error)}
 
 

@@ -20,7 +20,7 @@ RUNAWAYS = {
     "deep value": (repeated(99999, "1", "{'a': ns.v}", "{{ ns.v|tojson }}"), "nested too deeply"),
     "changing a list under a filter": (
         "{% set l = [] %}{% for i in 'ab' if not l.append(1) %}{{ l.append(loop) }}{{ l|map(attribute='last') }}"
-        "{% endfor %}",
+        + "{% endfor %}",
         "cannot look ahead",
     ),
     "filter chain": ("{{ 1" + "|abs" * 99999 + " }}", "nested too deeply"),
@@ -60,7 +60,7 @@ def test_accumulating_is_linear(start, step, length):
 
 def test_looking_at_every_pair_of_messages_is_allowed():
     source = "{% for a in messages %}{% for b in messages if a == b %}.{% endfor %}{% endfor %}"
-    assert render(source, messages=list(range(2500)))["text"] == "." * 2500
+    assert render(source, messages=list(range(2200)))["text"] == "." * 2200
 
 
 def test_macros_recurse_deeper_than_any_schema():

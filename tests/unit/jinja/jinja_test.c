@@ -5,10 +5,10 @@
 #include <stdint.h>
 #include <string.h>
 
-#include <cmocka.h>
-
 #include "jinja/jinja.h"
 #include "jinja/render.h"
+
+#include <cmocka.h> // last, because its macro `fail` would garble error.h
 
 static struct jinja *compile(const char *source) {
     struct error error;
