@@ -3,12 +3,15 @@
 
 #include "base/memory.h"
 #include "cache/eviction.h"
+#include "cache/interest.h"
 #include "cache/internal.h"
 #include "cache/rule.h"
+#include "cache/spill.h"
 
 struct cache *cache_new(const struct cache_settings *settings) {
     struct cache *cache = alloc_zeroed(1, sizeof *cache);
     cache->tree.layout = settings->layout;
+    cache->tree.sink = settings->sink;
     cache->live_only = settings->budget == 0;
     cache->budget = cache->live_only ? SIZE_MAX : settings->budget;
     cache->logits_bytes = settings->logits_bytes;
@@ -38,6 +41,8 @@ struct cache_match cache_match(const struct cache *cache, struct cache_key key, 
     for (const struct node *child; node && match.common == node->end && (child = tree_step(node, key));) {
         node = child;
         match.common = tree_common(node, key);
+        if (node->rows)
+            match.rows = match.common;
         if (node->first <= rows && (node->rows || !layout->row_bytes))
             rows = MAX(rows, node->end);
         if (node->checkpoint && node->end <= rows &&
@@ -52,28 +57,24 @@ struct cache_match cache_match(const struct cache *cache, struct cache_key key, 
     return match;
 }
 
-static void share_run(struct row_runs *runs, const struct node *node, struct blob *rows) {
-    if (rows)
-        row_runs_add(runs, node->first, (int)node_tokens(node), blob_retain(rows));
+struct snapshot cache_read(const struct cache *cache, struct cache_key key, int first_row) {
+    return tree_read(&cache->tree, key, first_row, true);
 }
 
-struct snapshot cache_take(struct cache *cache, struct cache_key key, int resume, int first_row, double now) {
-    struct snapshot snapshot = {.length = resume};
-    struct node *node = tree_root(&cache->tree, key.tenant);
-    while (node && node->end < resume && (node = tree_step(node, key))) {
-        if (node->checkpoint && node->end < resume)
-            eviction_note_passed(node->checkpoint);
-        if (node->end > first_row)
-            share_run(&snapshot.rows, node, node->rows);
-        if (node->end > resume - cache->tree.layout.window_rows)
-            share_run(&snapshot.window, node, node->window);
-    }
-    if (node && node->end == resume && node->checkpoint) {
-        snapshot.state = blob_retain(node->checkpoint->state);
-        snapshot.logits = blob_retain(node->checkpoint->logits);
-        eviction_note_resumed(node->checkpoint, resume == key.count, now);
-    }
-    return snapshot;
+struct snapshot cache_read_rows(const struct cache *cache, struct cache_key key, int first_row) {
+    return tree_read(&cache->tree, key, first_row, false);
+}
+
+int cache_checkpoint_before(const struct cache *cache, int holder, int position) {
+    const struct node *node = cache->tips[holder];
+    while (node && !(node->checkpoint && node->end < position))
+        node = node->parent;
+    return node ? node->end : 0;
+}
+
+void cache_note_request(struct cache *cache, struct cache_key key, int resume, const struct mark *marks, int mark_count,
+                        double now) {
+    interest_note_request(&cache->tree, key, resume, marks, mark_count, now);
 }
 
 // Lets go of a path. Whatever stood on rows that only its slot had goes with it.
@@ -85,6 +86,7 @@ static void release_path(struct cache *cache, struct node *tip) {
             highest_lost = node;
     if (highest_lost) {
         tip = highest_lost->parent;
+        spill_awaited_below(tree, highest_lost);
         tree_remove(tree, highest_lost);
     }
     tree_prune(tree, tip);
@@ -96,11 +98,22 @@ void cache_hold(struct cache *cache, int holder, struct cache_key key, struct ca
     cache->uses[holder] = use;
     for (struct node *node = cache->tips[holder]; node && node->parent; node = node->parent) {
         node->holds++;
-        interest_renew(&node->interest, interest_of(use));
+        interest_renew(&node->interest, use);
     }
     if (old_tip)
         release_path(cache, old_tip);
     eviction_make_room(&cache->tree, cache->budget, 0, INFINITY, use.now);
+}
+
+void cache_forget(struct cache *cache, int holder) {
+    struct node *node = cache->tips[holder];
+    cache->tips[holder] = NULL;
+    for (struct node *parent; node && node->parent && !node->child && node->holds == 1; node = parent) {
+        parent = node->parent;
+        tree_remove(&cache->tree, node);
+    }
+    if (node)
+        release_path(cache, node);
 }
 
 // The nodes from the one that starts at `first` down to `tip`, in that order. The caller frees the array.
@@ -161,7 +174,8 @@ bool cache_add_checkpoint(struct cache *cache, int holder, enum checkpoint_kind 
     bool is_new = !tip->checkpoint;
     struct checkpoint *checkpoint = is_new ? tree_add_checkpoint(tree, tip) : tip->checkpoint;
     checkpoint->kind = MAX(checkpoint->kind, kind);
-    interest_renew(&checkpoint->interest, interest_of(use));
+    checkpoint->standing = STANDING_FRESH;
+    interest_renew(&checkpoint->interest, use);
     size_t logits_bytes = logits && !checkpoint->logits ? cache->logits_bytes : 0;
     if (is_new && !fill_checkpoint(cache, tip, state_bytes, logits_bytes, use.now, source)) {
         tree_drop_checkpoint(tree, tip);

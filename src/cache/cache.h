@@ -15,20 +15,24 @@ struct cache;
 enum checkpoint_kind {
     CHECKPOINT_EDGE, // wherever a batch happened to end
     CHECKPOINT_MESSAGE,
-    CHECKPOINT_PROMPT_END,
-    CHECKPOINT_REPLY, // the end of a reply, of its reasoning, or of the text before a call
+    CHECKPOINT_REPLY_PART, // the end of a reply's reasoning, or of the text before a call
+    CHECKPOINT_REPLY_END,
     CHECKPOINT_TURN,
-    CHECKPOINT_PREAMBLE,
-    CHECKPOINT_FORK,
+    CHECKPOINT_PROMPT_END,
     CHECKPOINT_STABLE,
+    CHECKPOINT_PREAMBLE, // these last two serve other conversations too
+    CHECKPOINT_FORK,
 };
 
-struct cache_settings {
-    struct memory_layout layout;
-    size_t logits_bytes;
-    size_t budget; // 0 keeps only the latest checkpoints of held paths
-    int holders;
-};
+static inline enum checkpoint_kind checkpoint_kind_at(enum mark_kind mark) {
+    static const enum checkpoint_kind kinds[] = {
+        [MARK_MESSAGE] = CHECKPOINT_MESSAGE,
+        [MARK_PREAMBLE] = CHECKPOINT_PREAMBLE,
+        [MARK_TURN] = CHECKPOINT_TURN,
+        [MARK_STABLE] = CHECKPOINT_STABLE,
+    };
+    return kinds[mark];
+}
 
 // Borrowed for the length of a call.
 struct cache_key {
@@ -37,9 +41,24 @@ struct cache_key {
     int count;
 };
 
+// The tier below. It may take the snapshot's references, and must not call the cache.
+struct cache_sink {
+    void (*take)(void *context, struct cache_key key, struct snapshot *snapshot);
+    void *context;
+};
+
+struct cache_settings {
+    struct memory_layout layout;
+    size_t logits_bytes;
+    size_t budget; // 0 keeps only the latest checkpoints of held paths
+    int holders;
+    struct cache_sink sink; // gets what leaves the tree and is worth keeping; may be zeroed
+};
+
 struct cache_match {
     int common;    // the longest prefix that the tree has seen
     bool in_reply; // what the tree has next was generated, not sent
+    int rows;      // how many of the common tokens have their rows in the tree
     int resume;    // the most tokens that a restore can skip
 };
 
@@ -67,8 +86,18 @@ void cache_free(struct cache *cache);
 // `live_rows` leading rows can be had from a slot, so the tree need not have them.
 struct cache_match cache_match(const struct cache *cache, struct cache_key key, int live_rows);
 
-// The parts for resuming at `resume`, as just matched, without the rows before `first_row`. The caller frees them.
-struct snapshot cache_take(struct cache *cache, struct cache_key key, int resume, int first_row, double now);
+// The parts for resuming at the key's end, as just matched, without the rows before `first_row`. The caller frees them.
+struct snapshot cache_read(const struct cache *cache, struct cache_key key, int first_row);
+
+// Only the rows, as far as the tree has them.
+struct snapshot cache_read_rows(const struct cache *cache, struct cache_key key, int first_row);
+
+// The position of the last checkpoint before `position` on the holder's path, or 0.
+int cache_checkpoint_before(const struct cache *cache, int holder, int position);
+
+// A request is about to resume at `resume`. This tells the cache what its conversation still needs, and what not.
+void cache_note_request(struct cache *cache, struct cache_key key, int resume, const struct mark *marks, int mark_count,
+                        double now);
 
 // The holder's slot has now consumed `key`. An empty key holds nothing.
 void cache_hold(struct cache *cache, int holder, struct cache_key key, struct cache_use use);
@@ -80,6 +109,13 @@ bool cache_add_checkpoint(struct cache *cache, int holder, enum checkpoint_kind 
 
 // Stores the rows that the holder's path lacks, from the start and for as long as they are worth it.
 void cache_add_rows(struct cache *cache, int holder, struct cache_source source);
+
+// The holder lets go of its path, and what only that path had is dropped.
+void cache_forget(struct cache *cache, int holder);
+
+// These give the sink the checkpoints that a request is expected at: those of one path, or all, the latest first.
+void cache_spill_path(struct cache *cache, int holder);
+void cache_spill_all(struct cache *cache);
 
 struct cache_usage cache_usage(const struct cache *cache);
 

@@ -3,61 +3,18 @@
 #include <math.h>
 
 #include "base/memory.h"
+#include "cache/interest.h"
+#include "cache/spill.h"
 
 enum {
+    SPILL_TOKENS = 512,  // a checkpoint that spares fewer than the one before it is not worth writing out
     NODES_MAX = 1 << 16, // 16 million tokens; it bounds the time of a pass when states are tiny
     LATEST_KEPT = 4,     // before the last message, the stable text, the prompt's end and the reply's end
     LOGITS_TOKENS = 8,   // stored logits spare a pass over the weights, which takes about as long as this many tokens
 };
 
-// Agents come back after a median of 20 s and people after minutes. The tail is long, so interest fades as 1/age.
-static const double INTEREST_HALVES_AFTER = 120;
-
-// A prompt that is mostly new is often a title, a summary or another request that never comes back.
-static const float ONE_OFF_WEIGHT = 0.25F;
-
-// The chance that a request on a path resumes at a checkpoint that has later ones, soon after it was made or used.
-static const double RESUME_CHANCE[] = {
-    [CHECKPOINT_EDGE] = 0,   [CHECKPOINT_MESSAGE] = 0.03, [CHECKPOINT_PROMPT_END] = 0.2, [CHECKPOINT_REPLY] = 0.2,
-    [CHECKPOINT_TURN] = 0.1, [CHECKPOINT_PREAMBLE] = 0.5, [CHECKPOINT_FORK] = 0.5,       [CHECKPOINT_STABLE] = 0.8,
-};
-
-// The chance of an edit just behind any one checkpoint of a path that is in use.
-static const double EDIT_CHANCE = 0.02;
-
 // A held node's rows are needed only if its slot is given to another conversation first.
 static const double DISPLACED_CHANCE = 0.5;
-
-static double interest_at(struct interest interest, double now) {
-    return interest.weight / (1 + MAX(0, now - interest.at) / INTEREST_HALVES_AFTER);
-}
-
-void interest_renew(struct interest *interest, struct interest fresh) {
-    if (fresh.weight >= interest_at(*interest, fresh.at))
-        *interest = fresh;
-}
-
-struct interest interest_of(struct cache_use use) {
-    return (struct interest){use.now, use.continued ? 1 : ONE_OFF_WEIGHT};
-}
-
-static bool serves_other_conversations(const struct checkpoint *checkpoint) {
-    return checkpoint->kind == CHECKPOINT_PREAMBLE || checkpoint->kind == CHECKPOINT_FORK;
-}
-
-void eviction_note_resumed(struct checkpoint *checkpoint, bool repeat, double now) {
-    checkpoint->interest = (struct interest){now, 1};
-    if (repeat || serves_other_conversations(checkpoint))
-        return;
-    // The turn that it waited for has come, and it now guards the start of that turn. A second one shows a fork.
-    checkpoint->kind = checkpoint->resumed ? CHECKPOINT_FORK : CHECKPOINT_TURN;
-    checkpoint->resumed = true;
-}
-
-void eviction_note_passed(struct checkpoint *checkpoint) {
-    if (!serves_other_conversations(checkpoint))
-        checkpoint->interest.weight /= 2;
-}
 
 // Sets `previous` in every node, and marks the nodes whose checkpoint has another below it.
 static void link_checkpoints(struct tree *tree) {
@@ -88,11 +45,7 @@ static size_t checkpoint_bytes(const struct tree *tree, const struct node *node)
 // Needs link_checkpoints.
 static double checkpoint_worth(const struct tree *tree, const struct node *node, size_t more_bytes, double now) {
     const struct checkpoint *checkpoint = node->checkpoint;
-    double path = interest_at(node->interest, now);
-    double chance = EDIT_CHANCE * path + RESUME_CHANCE[checkpoint->kind] * interest_at(checkpoint->interest, now);
-    // The last one on a path is where it goes on, unless its prompt is still being read.
-    if (!node->marked && !(node->holds && checkpoint->kind <= CHECKPOINT_MESSAGE))
-        chance = MAX(chance, path);
+    double chance = interest_in_checkpoint(node, !node->marked, now);
     int tokens = checkpoint->logits ? LOGITS_TOKENS : 0;
     if (tree->layout.kind != MEMORY_DENSE)
         tokens += node->end - (node->previous ? node->previous->end : 0);
@@ -119,9 +72,9 @@ struct victim {
     double worth;
 };
 
+// Needs link_checkpoints.
 static struct victim find_victim(struct tree *tree, const struct node *spared, double below, double now) {
     struct victim victim = {.worth = below};
-    link_checkpoints(tree);
     for (struct node *node = tree->top.child; node; node = tree_next(node)) {
         double worth = node->checkpoint && node != spared ? checkpoint_worth(tree, node, 0, now) : INFINITY;
         if (worth < victim.worth)
@@ -133,6 +86,14 @@ static struct victim find_victim(struct tree *tree, const struct node *spared, d
     return victim;
 }
 
+// Needs link_checkpoints. Thinning is not written out; the end of a conversation, or a start that many share, is.
+static bool worth_spilling(const struct node *node) {
+    const struct checkpoint *checkpoint = node->checkpoint;
+    return checkpoint && checkpoint->standing != STANDING_ABANDONED &&
+           (checkpoint->kind >= CHECKPOINT_STABLE || !(node->marked || node->holds)) &&
+           (!node->previous || node->end - node->previous->end >= SPILL_TOKENS);
+}
+
 static bool fits(const struct tree *tree, size_t budget, size_t bytes) {
     return tree->bytes <= budget - bytes && tree->nodes <= NODES_MAX;
 }
@@ -142,9 +103,15 @@ static bool make_room(struct tree *tree, size_t budget, size_t bytes, const stru
     if (bytes > budget)
         return false;
     while (!fits(tree, budget, bytes)) {
+        link_checkpoints(tree);
+        // Asked each time, since a newcomer that has pushed out the checkpoint before it now stands for both.
+        if (spared)
+            worth = checkpoint_worth(tree, spared, bytes, now);
         struct victim victim = find_victim(tree, spared, worth, now);
         if (!victim.node)
             return false;
+        if (!victim.rows && worth_spilling(victim.node))
+            spill_checkpoint(tree, victim.node);
         if (victim.rows)
             tree_set_blob(tree, &victim.node->rows, NULL);
         if (!victim.rows || !victim.node->holds)
@@ -159,10 +126,7 @@ bool eviction_make_room(struct tree *tree, size_t budget, size_t bytes, double w
 }
 
 bool eviction_admit_checkpoint(struct tree *tree, size_t budget, struct node *node, size_t bytes, double now) {
-    if (bytes <= budget && fits(tree, budget, bytes))
-        return true;
-    link_checkpoints(tree);
-    return make_room(tree, budget, bytes, node, checkpoint_worth(tree, node, bytes, now), now);
+    return make_room(tree, budget, bytes, node, 0, now);
 }
 
 void eviction_keep_latest(struct tree *tree, struct node *const *tips, int count) {

@@ -3,16 +3,6 @@
 
 #include "cache/tree.h"
 
-// Raises `interest` to `fresh`, unless what is left of it is greater.
-void interest_renew(struct interest *interest, struct interest fresh);
-
-// The interest that a request shows in its path.
-struct interest interest_of(struct cache_use use);
-
-// A request resumed at the checkpoint, or at a later one on its path.
-void eviction_note_resumed(struct checkpoint *checkpoint, bool repeat, double now);
-void eviction_note_passed(struct checkpoint *checkpoint);
-
 // Expected tokens saved per byte by the rows of a held node.
 double eviction_rows_worth(const struct tree *tree, const struct node *node, double now);
 

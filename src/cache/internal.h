@@ -1,4 +1,4 @@
-// The inside of `struct cache`, for cache.c and integrity.c.
+// The inside of `struct cache`, for cache.c, spill.c and integrity.c.
 #pragma once
 
 #include "cache/tree.h"

@@ -71,16 +71,10 @@ static void add_place(struct reading *reading, int position, enum checkpoint_kin
 }
 
 struct reading reading_new(const struct mark *marks, int mark_count, int fork, int start, int end) {
-    static const enum checkpoint_kind kinds[] = {
-        [MARK_MESSAGE] = CHECKPOINT_MESSAGE,
-        [MARK_PREAMBLE] = CHECKPOINT_PREAMBLE,
-        [MARK_TURN] = CHECKPOINT_TURN,
-        [MARK_STABLE] = CHECKPOINT_STABLE,
-    };
     struct reading reading = {.start = start, .end = end, .last_checkpoint = start};
     reading.places = alloc_zeroed((size_t)mark_count + 2, sizeof *reading.places);
     for (int i = 0; i < mark_count; i++)
-        add_place(&reading, marks[i].position, kinds[marks[i].kind]);
+        add_place(&reading, marks[i].position, checkpoint_kind_at(marks[i].kind));
     add_place(&reading, fork, CHECKPOINT_FORK);
     if (fork - start >= FORK_MARGIN_GAP)
         add_place(&reading, fork - FORK_MARGIN, CHECKPOINT_TURN);
@@ -109,7 +103,7 @@ static bool worth_a_split(const struct reading *reading, const struct costs *cos
     int gap = place.position - reading->last_checkpoint;
     if (place.kind == CHECKPOINT_MESSAGE)
         return affordable(reading, costs, cost, gap);
-    return pays(costs, cost, gap, place.kind >= CHECKPOINT_FORK ? 1 : 0.25);
+    return pays(costs, cost, gap, place.kind == CHECKPOINT_FORK || place.kind == CHECKPOINT_STABLE ? 1 : 0.25);
 }
 
 struct batch_end placement_next(const struct reading *reading, const struct costs *costs, int position, int limit) {
@@ -135,7 +129,7 @@ struct batch_end placement_next(const struct reading *reading, const struct cost
     return end;
 }
 
-bool placement_in_reply(const struct costs *costs, int gap, bool boundary) {
+bool placement_without_split(const struct costs *costs, int gap, bool boundary) {
     if (boundary)
         return gap > 0 && pays(costs, costs->copy, gap, 0.5);
     return gap >= REPLY_INTERVAL && costs->copy <= SPARE_SHARE * gap * costs->pass;

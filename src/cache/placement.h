@@ -46,5 +46,5 @@ void reading_free(struct reading *reading);
 // The end of the batch that starts at `position` and has at most `limit` tokens.
 struct batch_end placement_next(const struct reading *reading, const struct costs *costs, int position, int limit);
 
-// Whether to take a checkpoint in a reply, `gap` tokens after the last one.
-bool placement_in_reply(const struct costs *costs, int gap, bool boundary);
+// Whether to take a checkpoint that needs no split, as in a reply, `gap` tokens after the last one.
+bool placement_without_split(const struct costs *costs, int gap, bool boundary);

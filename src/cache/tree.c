@@ -11,8 +11,10 @@ size_t node_bytes(const struct node *node) {
 }
 
 struct node *tree_next(const struct node *node) {
-    if (node->child)
-        return node->child;
+    return node->child ? node->child : tree_after(node);
+}
+
+struct node *tree_after(const struct node *node) {
     while (node && !node->sibling)
         node = node->parent;
     return node ? node->sibling : NULL;
@@ -37,6 +39,27 @@ struct node *tree_step(const struct node *node, struct cache_key key) {
 int tree_common(const struct node *node, struct cache_key key) {
     return node->first +
            tokens_common(node->tokens, (int)node_tokens(node), key.tokens + node->first, key.count - node->first);
+}
+
+static void share_run(struct row_runs *runs, const struct node *node, struct blob *rows) {
+    if (rows)
+        row_runs_add(runs, node->first, (int)node_tokens(node), blob_retain(rows));
+}
+
+struct snapshot tree_read(const struct tree *tree, struct cache_key key, int first_row, bool checkpoint) {
+    struct snapshot snapshot = {.length = key.count};
+    const struct node *node = tree_root(tree, key.tenant);
+    while (node && node->end < key.count && (node = tree_step(node, key))) {
+        if (node->end > first_row)
+            share_run(&snapshot.rows, node, node->rows);
+        if (checkpoint && node->end > key.count - tree->layout.window_rows)
+            share_run(&snapshot.window, node, node->window);
+    }
+    if (checkpoint && node && node->end == key.count && node->checkpoint) {
+        snapshot.state = blob_retain(node->checkpoint->state);
+        snapshot.logits = blob_retain(node->checkpoint->logits);
+    }
+    return snapshot;
 }
 
 static struct node *add_child(struct tree *tree, struct node *parent, const token_id *tokens, int count) {

@@ -14,16 +14,24 @@
 // Bounds the copy when an edge is split, and is the step in which a dense model's rows are evicted.
 enum { TREE_BLOCK = 256 };
 
-// How much something was wanted, and when. It fades; see eviction.c.
+// How much something was wanted, and when. It fades; see interest.c.
 struct interest {
     double at;
     float weight;
 };
 
+enum standing {
+    STANDING_FRESH,     // no request has gone on from it yet
+    STANDING_PASSED,    // its conversation has moved on along this path
+    STANDING_ABANDONED, // its conversation has taken another branch
+};
+
 struct checkpoint {
     enum checkpoint_kind kind;
+    enum standing standing;
     struct interest interest;
-    bool resumed;        // a longer prompt has gone on from it
+    uint32_t sequel; // a hash of how the last request that resumed here went on, or 0
+    bool spilled;
     int window_first;    // it keeps the window rows from here to its node's end
     struct blob *state;  // owned, or NULL
     struct blob *logits; // owned, or NULL
@@ -54,6 +62,7 @@ struct node {
 
 struct tree {
     struct memory_layout layout;
+    struct cache_sink sink;
     struct node top; // its children are the tenants' roots
     size_t bytes;    // of everything below the top
     int nodes;
@@ -74,6 +83,9 @@ size_t node_bytes(const struct node *node);
 // The next node in preorder, or NULL. Start at the top.
 struct node *tree_next(const struct node *node);
 
+// The next one that is not below `node`, or NULL.
+struct node *tree_after(const struct node *node);
+
 // The tenant's root, or NULL.
 struct node *tree_root(const struct tree *tree, const struct tenant *tenant);
 
@@ -82,6 +94,9 @@ struct node *tree_step(const struct node *node, struct cache_key key);
 
 // How many leading tokens of the key match the path to the end of `node`, given that its parent's path does.
 int tree_common(const struct node *node, struct cache_key key);
+
+// Shares the key's rows from `first_row` on and, if asked, the checkpoint at its end.
+struct snapshot tree_read(const struct tree *tree, struct cache_key key, int first_row, bool checkpoint);
 
 // Adds what is missing of the key, and returns the node that ends where it does.
 struct node *tree_insert(struct tree *tree, struct cache_key key, int prompt_count);

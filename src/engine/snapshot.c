@@ -34,3 +34,11 @@ void snapshot_free(struct snapshot *snapshot) {
     blob_release(snapshot->logits);
     *snapshot = (struct snapshot){0};
 }
+
+void saved_slot_free(struct saved_slot *saved) {
+    for (size_t i = 0; i < saved->count; i++)
+        snapshot_free(&saved->snapshots[i]);
+    free(saved->snapshots);
+    tokens_free(&saved->tokens);
+    *saved = (struct saved_slot){0};
+}

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 
 #include "base/blob.h"
+#include "base/tokens.h"
 
 enum memory_kind {
     MEMORY_DENSE,
@@ -44,6 +45,15 @@ struct snapshot {
     struct blob *state;  // or NULL
     struct blob *logits; // of the last token, or NULL
 };
+
+// A slot as a file holds it. All is owned.
+struct saved_slot {
+    struct tokens tokens;
+    struct snapshot *snapshots; // ascending; the last is after all the tokens, and it alone has rows: all of them
+    size_t count;
+};
+
+void saved_slot_free(struct saved_slot *saved);
 
 const char *memory_kind_name(enum memory_kind kind);
 

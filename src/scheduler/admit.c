@@ -149,8 +149,12 @@ static void clear_long_neighbours(struct scheduler *scheduler, const struct task
 static struct blob *load_slot(struct scheduler *scheduler, const struct task *task, const struct plan *plan) {
     struct slot *slot = plan->slot;
     struct snapshot snapshot = {0};
-    if (task->job->use_cache)
-        snapshot = cache_take(scheduler->cache, task_key(task), plan->resume, plan->borrowed, clock_now());
+    if (task->job->use_cache) {
+        struct cache_key key = task_key(task);
+        cache_note_request(scheduler->cache, key, plan->resume, task->job->marks, task->job->mark_count, clock_now());
+        key.count = plan->resume;
+        snapshot = cache_read(scheduler->cache, key, plan->borrowed);
+    }
     bool already_there = slot->tokens.count == plan->resume && common_with(slot, task) == plan->resume;
     if (plan->live)
         engine_cut(scheduler->engine, slot->id, plan->resume);
@@ -190,6 +194,9 @@ static void start_task(struct scheduler *scheduler, struct task *task, const str
     // Nobody comes back to where a reply was changed.
     int fork = plan->match.in_reply ? 0 : plan->match.common;
     task->reading = reading_new(job->marks, job->mark_count, fork, resume, task->tokens.count);
+    // A live window that was cut back to the fork will not be there for the next request.
+    if (resume == fork && placement_without_split(&scheduler->costs, resume - plan->match.resume, true))
+        slot_save_checkpoint(scheduler, slot, CHECKPOINT_FORK, NULL);
     scheduler->status.slots[slot->id] = (struct slot_status){
         .tenant = job->tenant,
         .job_number = task->number,

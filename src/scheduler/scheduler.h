@@ -5,11 +5,13 @@
 #include "scheduler/job.h"
 
 struct scheduler;
+struct store;
 
 enum { SCHEDULER_MAX_SLOTS = 255 }; // libllama has 256 sequences, and the engine keeps one as scratch
 
 struct scheduler_options {
-    size_t cache_bytes; // 0 keeps only the latest checkpoints of live sequences; SIZE_MAX is no limit
+    size_t cache_bytes;  // 0 keeps only the latest checkpoints of live sequences; SIZE_MAX is no limit
+    struct store *store; // borrowed until scheduler_stop, which gives it the latest conversations; or NULL
 };
 
 struct slot_status {
@@ -51,3 +53,12 @@ void scheduler_free(struct scheduler *scheduler);
 void scheduler_submit(struct scheduler *scheduler, struct job *job);
 void scheduler_cancel(struct scheduler *scheduler, struct job *job); // the job must be alive; `done` still follows
 void scheduler_status(struct scheduler *scheduler, struct scheduler_status *status);
+
+// Slot files. Each call waits until the slot is idle, so it is for a worker thread. Another tenant's slot counts as
+// empty. Saving an empty slot gives no tokens. Erasing gives the number of tokens that it held.
+bool scheduler_save_slot(struct scheduler *scheduler, int slot, const struct tenant *tenant, struct saved_slot *saved,
+                         struct error *error);
+bool scheduler_restore_slot(struct scheduler *scheduler, int slot, const struct tenant *tenant,
+                            const struct saved_slot *saved, struct error *error);
+bool scheduler_erase_slot(struct scheduler *scheduler, int slot, const struct tenant *tenant, int *erased,
+                          struct error *error);

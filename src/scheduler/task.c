@@ -44,7 +44,7 @@ void task_end(struct task *task, enum job_end end) {
 
 // Keeps the work done, so that the next turn, a retry or the task itself can go on from here.
 static void leave_slot(struct scheduler *scheduler, struct slot *slot) {
-    slot_save_checkpoint(scheduler, slot, CHECKPOINT_REPLY, NULL);
+    slot_save_checkpoint(scheduler, slot, CHECKPOINT_REPLY_END, NULL);
     slot_save_rows(scheduler, slot);
     slot->task = NULL;
     if (!slot->cached)
@@ -97,7 +97,8 @@ void task_advance(struct scheduler *scheduler, struct slot *slot, const float *l
     assert(0 <= step.token && step.token < scheduler->shape->vocab_size);
     if (first)
         slot_save_checkpoint(scheduler, slot, CHECKPOINT_PROMPT_END, logits);
-    else if (placement_in_reply(&scheduler->costs, slot->tokens.count - task->reading.last_checkpoint, step.boundary))
-        slot_save_checkpoint(scheduler, slot, step.boundary ? CHECKPOINT_REPLY : CHECKPOINT_EDGE, NULL);
+    else if (placement_without_split(&scheduler->costs, slot->tokens.count - task->reading.last_checkpoint,
+                                     step.boundary))
+        slot_save_checkpoint(scheduler, slot, step.boundary ? CHECKPOINT_REPLY_PART : CHECKPOINT_EDGE, NULL);
     tokens_append(&task->tokens, &step.token, 1);
 }
