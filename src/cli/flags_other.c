@@ -10,6 +10,7 @@
 static const struct flag placement_flags[] = {
     VALUED("-ctxcp --ctx-checkpoints --swa-checkpoints", "CTX_CHECKPOINTS"),
     VALUED("-cms --checkpoint-min-step", "CHECKPOINT_MIN_SPACING_NT"),
+    VALUED("-cpent --checkpoint-every-n-tokens", "CHECKPOINT_EVERY_NT"),
     VALUED("-sps --slot-prompt-similarity", NULL),
     VALUED("--cache-reuse", "CACHE_REUSE"),
     TOGGLE("--cache-idle-slots / --no-cache-idle-slots", "CACHE_IDLE_SLOTS"),
@@ -98,6 +99,7 @@ static const struct flag dependent_flags[] = {
     VALUED("--adaptive-decay", NULL),
     VALUED("--pooling", "POOLING"),
     VALUED("--embd-normalize", NULL),
+    TOGGLE("--tts-use-guide-tokens", NULL),
     TOGGLE("--spm-infill", NULL),
     TOGGLE("--lora-init-without-apply", NULL),
     {"--control-vector-layer-range", NULL, "FIRST LAST", .type = TYPE_NONE},
@@ -181,7 +183,8 @@ static const struct flag reply_flags[] = {
 };
 
 static const struct flag embedding_flags[] = {
-    TOGGLE("--embedding --embeddings", "EMBEDDINGS"),
+    VALUED("-mv --model-vocoder", NULL),         VALUED("-hfv -hfrv --hf-repo-v", "HF_REPO_V"),
+    VALUED("-hffv --hf-file-v", "HF_FILE_V"),    TOGGLE("--embedding --embeddings", "EMBEDDINGS"),
     TOGGLE("--rerank --reranking", "RERANKING"),
 };
 
@@ -217,6 +220,10 @@ static const struct flag source_flags[] = {
     TOGGLE("--vision-gemma-12b-default", NULL),
 };
 
+static const struct flag licence_flags[] = {
+    TOGGLE("--license", NULL),
+};
+
 const struct flag_group other_flags[] = {
     {FLAG_IGNORED, "the cache places and reuses its checkpoints by itself", placement_flags, COUNT_OF(placement_flags)},
     {FLAG_IGNORED, "slots are not saved to files", slot_file_flags, COUNT_OF(slot_file_flags)},
@@ -243,5 +250,6 @@ const struct flag_group other_flags[] = {
     {FLAG_REFUSED, "the server runs no tools itself", agent_flags, COUNT_OF(agent_flags)},
     {FLAG_REFUSED, "remote devices are not used", remote_flags, COUNT_OF(remote_flags)},
     {FLAG_REFUSED, "name the model with -m or -hf", source_flags, COUNT_OF(source_flags)},
+    {FLAG_REFUSED, "see the file LICENSE", licence_flags, COUNT_OF(licence_flags)},
     {0},
 };
