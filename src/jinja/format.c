@@ -299,10 +299,10 @@ struct value jj_format_braces(struct render *r, const struct call *call) {
     int64_t next = 0;
     jj_spend(r, text.size);
     while (jj_write(r, take_until(&text, "{}")), text.size) {
-        if (take(&text, "}")) {
+        if (take(&text, "{}") == '}') {
             need_closing_brace(r, &text);
             jj_write(r, TEXT("}"));
-        } else if (take(&text, "{") && take(&text, "{")) {
+        } else if (take(&text, "{")) {
             jj_write(r, TEXT("{"));
         } else {
             struct value value = take_field(r, &text, call, &next);

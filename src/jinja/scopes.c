@@ -50,7 +50,7 @@ static void add_special_parameter(struct parser *p, struct scope *macro, struct 
 }
 
 const struct symbol *jj_use(struct parser *p, struct text name, enum use use) {
-    for (struct scope *scope = p->scope; use == USE_READ && scope; scope = scope->parent)
+    for (struct scope *scope = p->scope; use == USE_READ && scope->parent; scope = scope->parent)
         if (scope->is_macro)
             add_special_parameter(p, scope, name);
     return use_in(p, p->scope, name, use);

@@ -171,7 +171,7 @@ enum view { VIEW_KEYS, VIEW_VALUES, VIEW_ITEMS };
 struct value jj_view(struct render *r, const struct dict *dict, enum view view);
 
 // What iterating over `value` gives. It is only to be read.
-const struct list *jj_items(struct render *r, struct value value);
+const struct list *jj_items(struct render *r, struct value value) __attribute__((returns_nonnull));
 
 // compare.c
 enum comparison { IS_EQUAL, IS_UNEQUAL, IS_LESS, IS_AT_MOST, IS_GREATER, IS_AT_LEAST, IS_IN, IS_NOT_IN };

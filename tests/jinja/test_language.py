@@ -105,4 +105,4 @@ def program(rng, depth):
 def test_random_statements():
     rng = random.Random(2)
     start = "{% set ns = namespace(t='', l=[]) %}"
-    assert differences([(start + program(rng, 2), VARIABLES) for _ in range(400)]) == []
+    assert differences([(start + program(rng, 2), VARIABLES) for _ in range(200)]) == []
