@@ -6,7 +6,7 @@ struct loop {
     const struct node *node;
     const struct frame *frame; // around the loop
     const struct list *list;   // or NULL for a range
-    const struct range *range;
+    struct range range;
     size_t *accepted; // with a condition: the positions of the items that have passed it
     size_t accepted_count, tested, total;
     size_t index;
@@ -17,14 +17,14 @@ struct loop {
 enum field { INDEX, INDEX0, REVINDEX, REVINDEX0, FIRST, LAST, LENGTH, DEPTH, DEPTH0, PREVITEM, NEXTITEM };
 
 static size_t source_count(const struct loop *loop) {
-    return loop->list ? loop->list->count : loop->range->count;
+    return loop->list ? loop->list->count : loop->range.count;
 }
 
 // The body may have shortened the list.
 static struct value source_item(const struct loop *loop, size_t position) {
     if (position >= source_count(loop))
         return jj_undefined(TEXT("removed item"));
-    return loop->list ? loop->list->items[position] : jj_range_item(loop->range, position);
+    return loop->list ? loop->list->items[position] : jj_range_item(&loop->range, position);
 }
 
 static struct value item_at(const struct loop *loop, size_t index) {
@@ -63,7 +63,7 @@ static struct loop *start_loop(struct render *r, const struct node *node, struct
     struct loop *loop = jj_alloc(r, 1, sizeof *loop);
     *loop = (struct loop){.node = node};
     if (items.type == TYPE_RANGE)
-        loop->range = items.range;
+        loop->range = *items.range;
     else
         loop->list = jj_items(r, items);
     loop->total = source_count(loop);
