@@ -14,10 +14,9 @@ enum {
     DEFAULT_GPU_MARGIN_MIB = 1024, // as in llama-server
     DEFAULT_LEAST_CONTEXT = 4096,  // likewise
     UNMEASURED_CONTEXT = 16384,    // with no fitter: a few GiB at most, on models of any size
-    // The engine clears the whole KV cache at start-up. Trained models need less than this many times their weights
-    // for their longest context, so the bound only keeps toy models from taking gigabytes.
-    CONTEXT_PER_WEIGHT = 32,
-    CONTEXT_BASE_MIB = 384, // on top of that: compute buffers, and a long context for the smallest model
+    // The engine clears the whole KV cache at start-up, which a model for trials and tests should not wait for.
+    SMALL_MODEL_MIB = 256,   // below the smallest quants of models with half a billion parameters
+    SMALL_CONTEXT_MIB = 896, // over 32,768 tokens of SmolLM2-135M, with the compute buffers
 };
 
 enum fit_status { FIT_DONE, FIT_IMPOSSIBLE, FIT_LOAD_FAILED, FIT_UNAVAILABLE };
@@ -60,7 +59,8 @@ static size_t host_margin(uint64_t weights, uint64_t user_margin, uint64_t cache
     uint64_t free_bytes = machine_free_memory();
     uint64_t spare = free_bytes - MIN(free_bytes, weights + user_margin);
     uint64_t context = spare - MAX(spare / 2, MIN(spare, cache_bytes));
-    context = MIN(context, weights * CONTEXT_PER_WEIGHT + CONTEXT_BASE_MIB * MIB);
+    if (weights < SMALL_MODEL_MIB * MIB)
+        context = MIN(context, SMALL_CONTEXT_MIB * MIB);
     size_t unused, installed;
     ggml_backend_dev_memory(ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU), &unused, &installed);
     return installed - MIN(installed, weights + context);

@@ -74,7 +74,7 @@ def context_of(server):
 def test_an_unset_context_fits_the_memory(tmp_path):
     endless = write_model(tmp_path / "endless.gguf", {"llama.context_length": 1 << 22})
     with Server(None, "-m", endless, "-t", 1, "-dev", "none") as server:
-        assert 65536 <= context_of(server) <= 1 << 19
+        assert 65536 <= context_of(server) <= 1 << 20
         assert re.search(r"cache budget: [\d.]+ [MG]iB", server.log())
     with Server("llama", "-dev", "none", "--fit-target", 1 << 30, "--fit-ctx", 512) as server:
         assert context_of(server) == 512
