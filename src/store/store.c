@@ -1,0 +1,277 @@
+// The store's life, its queue, and the thread that empties it.
+#include <assert.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "base/log.h"
+#include "base/memory.h"
+#include "store/internal.h"
+
+enum {
+    QUEUE_PUTS = 1024,        // each is compared with every request
+    READER_PATIENCE_MS = 100, // a commit takes under a millisecond; after this, a request is better off without us
+    IDENTIFY_SECONDS = 2,     // enough for a model of several gigabytes that has just been loaded
+    TIDY_SECONDS = 3600,      // an idle server still lets records expire
+};
+
+static const size_t QUEUE_BYTES = (size_t)2 << 30; // seconds of writing; a nearly empty queue takes any one put
+
+double store_real_time(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+// Returns false once `deadline` has passed.
+static bool wait_until(struct store *store, double deadline) {
+    time_t seconds = (time_t)deadline;
+    struct timespec time = {seconds, (long)((deadline - (double)seconds) * 1e9)};
+    return pthread_cond_timedwait(&store->changed, &store->lock, &time) == 0;
+}
+
+bool store_start_thread(pthread_t *thread, void *(*run)(void *), void *argument) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    bool started = pthread_create(thread, NULL, run, argument) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return started;
+}
+
+static void put_free(struct put *put) {
+    tokens_free(&put->tokens);
+    snapshot_free(&put->snapshot);
+    free(put);
+}
+
+static void set_flag(struct store *store, bool *flag) {
+    pthread_mutex_lock(&store->lock);
+    *flag = true;
+    pthread_cond_broadcast(&store->changed);
+    pthread_mutex_unlock(&store->lock);
+}
+
+// NULL when it is time to tidy or to stop.
+static struct put *await_put(struct store *store) {
+    double deadline = store_real_time() + TIDY_SECONDS;
+    pthread_mutex_lock(&store->lock);
+    while (!store->queue && !store->stop && wait_until(store, deadline))
+        continue;
+    struct put *put = store->queue;
+    pthread_mutex_unlock(&store->lock);
+    return put;
+}
+
+static void dequeue(struct store *store, struct put *put) {
+    pthread_mutex_lock(&store->wake_lock);
+    pthread_mutex_lock(&store->lock);
+    struct put **link = &store->queue;
+    while (*link != put)
+        link = &(*link)->next;
+    *link = put->next;
+    store->queued_bytes -= put->bytes;
+    store->queued_count--;
+    void (*drained)(void *) = store->queue ? NULL : store->drained;
+    void *context = store->drained_context;
+    if (drained)
+        store->drained = NULL;
+    pthread_cond_broadcast(&store->changed);
+    pthread_mutex_unlock(&store->lock);
+    if (drained && !store->silent)
+        drained(context);
+    pthread_mutex_unlock(&store->wake_lock);
+    put_free(put);
+}
+
+static void *run_writer(void *context) {
+    struct store *store = context;
+    struct store_options *options = &store->options;
+    struct error error;
+    store->identified = !options->identify || options->identify(options->identify_context, options->identity, &error);
+    if (!store->identified && error.kind != ERROR_UNAVAILABLE)
+        log_line(LOG_WARNING, "the disk cache is off: %s", error.message);
+    set_flag(store, &store->started);
+    store_write(store, NULL);
+    set_flag(store, &store->tidied);
+    while (!store->stop) {
+        struct put *put = await_put(store);
+        if (store->identified && !store->stop)
+            store_write(store, put);
+        if (put)
+            dequeue(store, put);
+    }
+    return NULL;
+}
+
+static void store_free(struct store *store) {
+    for (struct put *put; (put = store->queue); put_free(put))
+        store->queue = put->next;
+    index_close(&store->reader);
+    folder_free(&store->folder);
+    pthread_mutex_destroy(&store->reader_lock);
+    pthread_mutex_destroy(&store->wake_lock);
+    pthread_mutex_destroy(&store->lock);
+    pthread_cond_destroy(&store->changed);
+    free((char *)store->options.model_name);
+    free(store);
+}
+
+static struct store *store_new(const struct store_options *options) {
+    struct store *store = alloc_zeroed(1, sizeof *store);
+    store->options = *options;
+    store->options.folder = NULL;
+    store->options.model_name = alloc_string(options->model_name ? options->model_name : "");
+    store->options.wall_clock = options->wall_clock ? options->wall_clock : store_real_time;
+    folder_init(&store->folder, options->folder, &store->stop);
+    store->folder.capacity = options->capacity;
+    store->folder.daily_bytes = options->daily_bytes;
+    store->folder.spare_bytes = options->spare_bytes;
+    store->reader = (struct index){.path = store->folder.index_path, .patience_ms = READER_PATIENCE_MS};
+    pthread_mutex_init(&store->reader_lock, NULL);
+    pthread_mutex_init(&store->wake_lock, NULL);
+    pthread_mutex_init(&store->lock, NULL);
+    pthread_cond_init(&store->changed, NULL);
+    return store;
+}
+
+struct store *store_open(const struct store_options *options, struct error *error) {
+    struct store *store = store_new(options);
+    bool opened = folder_make(&store->folder);
+    if (opened) {
+        folder_choose_limits(&store->folder);
+        opened = store_start_thread(&store->writer, run_writer, store) ||
+                 fail(&store->folder.error, ERROR_INTERNAL, "cannot start a thread");
+    }
+    if (!opened) {
+        *error = store->folder.error;
+        store_free(store);
+        return NULL;
+    }
+    double deadline = store_real_time() + IDENTIFY_SECONDS;
+    pthread_mutex_lock(&store->lock);
+    while (!store->started && wait_until(store, deadline))
+        continue;
+    pthread_mutex_unlock(&store->lock);
+    return store;
+}
+
+void store_close(struct store *store, double seconds) {
+    if (!store)
+        return;
+    store_begin_shutdown(store);
+    double deadline = store_real_time() + seconds;
+    pthread_mutex_lock(&store->lock);
+    while (store->queue && wait_until(store, deadline))
+        continue;
+    store->stop = true;
+    pthread_cond_broadcast(&store->changed);
+    while (store->loads)
+        pthread_cond_wait(&store->changed, &store->lock);
+    pthread_mutex_unlock(&store->lock);
+    pthread_join(store->writer, NULL);
+    store_free(store);
+}
+
+void store_flush(struct store *store) {
+    pthread_mutex_lock(&store->lock);
+    while (store->queue || !store->tidied)
+        pthread_cond_wait(&store->changed, &store->lock);
+    pthread_mutex_unlock(&store->lock);
+}
+
+struct store_status store_status(struct store *store) {
+    return (struct store_status){store->folder.capacity, store->folder.daily_bytes, store->written_bytes,
+                                 store->read_bytes};
+}
+
+void store_survey_queue(struct store *store, struct cache_key key, struct survey *survey) {
+    pthread_mutex_lock(&store->lock);
+    for (const struct put *put = store->queue; put; put = put->next)
+        if (put->snapshot.length && tenant_equal(&put->tenant, key.tenant))
+            survey_add_snapshot(survey, &put->snapshot,
+                                tokens_common(put->tokens.ids, put->tokens.count, key.tokens, key.count));
+    pthread_mutex_unlock(&store->lock);
+}
+
+struct survey store_survey(struct store *store, struct cache_key key, bool check_names) {
+    struct survey survey = {.layout = &store->options.layout};
+    store_survey_queue(store, key, &survey);
+    if (!store->identified)
+        return survey;
+    pthread_mutex_lock(&store->reader_lock);
+    if (index_refresh(&store->reader, false))
+        survey_add_index(&survey, &store->reader, store->options.identity, key, check_names);
+    pthread_mutex_unlock(&store->reader_lock);
+    return survey;
+}
+
+struct store_match store_find(struct store *store, struct cache_key key) {
+    struct survey survey = store_survey(store, key, false);
+    struct piece *checkpoint;
+    struct store_match match = {.resume = survey_resume(&survey, key.count, 0, key.count, &checkpoint),
+                                .rows = survey_cover(&survey, RECORD_ROWS, 0, key.count, NULL)};
+    survey_free(&survey);
+    return match;
+}
+
+static size_t runs_bytes(const struct row_runs *runs, size_t row_bytes) {
+    size_t bytes = 0;
+    for (size_t i = 0; i < runs->count; i++) {
+        assert(runs->items[i].rows->size >= (size_t)runs->items[i].count * row_bytes);
+        bytes += runs->items[i].rows->size;
+    }
+    return bytes;
+}
+
+static struct put *put_new(const struct memory_layout *layout, struct cache_key key, struct snapshot *snapshot) {
+    struct put *put = alloc_zeroed(1, sizeof *put);
+    put->tenant = *key.tenant;
+    tokens_append(&put->tokens, key.tokens, key.count);
+    put->bytes = (size_t)key.count * sizeof(token_id) + runs_bytes(&snapshot->rows, layout->row_bytes) +
+                 runs_bytes(&snapshot->window, layout->window_row_bytes) +
+                 (snapshot->state ? snapshot->state->size : 0) + (snapshot->logits ? snapshot->logits->size : 0);
+    put->snapshot = *snapshot;
+    *snapshot = (struct snapshot){0};
+    return put;
+}
+
+void store_put(struct store *store, struct cache_key key, struct snapshot *snapshot) {
+    struct put *put = put_new(&store->options.layout, key, snapshot);
+    pthread_mutex_lock(&store->lock);
+    put->urgent = store->shutting_down;
+    bool fits = store->queued_count < QUEUE_PUTS &&
+                (store->queued_bytes + put->bytes <= QUEUE_BYTES || store->queued_bytes < QUEUE_BYTES / 8);
+    bool taken = key.count > 0 && (fits || put->urgent);
+    if (taken) {
+        struct put **link = &store->queue;
+        while (*link && (!put->urgent || (*link)->urgent))
+            link = &(*link)->next;
+        put->next = *link;
+        *link = put;
+        store->queued_bytes += put->bytes;
+        store->queued_count++;
+        pthread_cond_broadcast(&store->changed);
+    }
+    pthread_mutex_unlock(&store->lock);
+    if (!taken)
+        put_free(put);
+}
+
+size_t store_backlog(struct store *store, void (*wake)(void *context), void *context) {
+    pthread_mutex_lock(&store->lock);
+    size_t bytes = store->queued_bytes;
+    if (wake) {
+        store->drained = wake;
+        store->drained_context = context;
+    }
+    pthread_mutex_unlock(&store->lock);
+    return bytes;
+}
+
+void store_begin_shutdown(struct store *store) {
+    pthread_mutex_lock(&store->wake_lock);
+    store->silent = true;
+    pthread_mutex_unlock(&store->wake_lock);
+    set_flag(store, &store->shutting_down);
+}

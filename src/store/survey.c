@@ -1,0 +1,155 @@
+#include "store/survey.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "cache/rule.h"
+
+size_t layout_row_bytes(const struct memory_layout *layout, enum record_kind kind) {
+    return kind == RECORD_ROWS ? layout->row_bytes : layout->window_row_bytes;
+}
+
+int layout_window_first(const struct memory_layout *layout, int length) {
+    return layout->window_row_bytes ? MAX(0, length - layout->window_rows) : length;
+}
+
+bool snapshot_is_checkpoint(const struct snapshot *snapshot) {
+    return snapshot->window.count || snapshot->state || snapshot->logits;
+}
+
+void survey_free(struct survey *survey) {
+    for (size_t i = 0; i < survey->count; i++)
+        contents_release(&survey->pieces[i].contents);
+    free(survey->pieces);
+    *survey = (struct survey){.layout = survey->layout};
+}
+
+static void insert(struct survey *survey, struct piece piece) {
+    survey->pieces = alloc_grow(survey->pieces, &survey->capacity, survey->count + 1, sizeof piece);
+    size_t at = survey->count++;
+    for (; at > 0 && survey->pieces[at - 1].record.first > piece.record.first; at--)
+        survey->pieces[at] = survey->pieces[at - 1];
+    survey->pieces[at] = piece;
+}
+
+void survey_add_record(struct survey *survey, const struct record *record, int end) {
+    insert(survey, (struct piece){.record = *record, .end = end});
+}
+
+struct walk {
+    struct survey *survey;
+    struct index *index;
+    struct block block;
+    bool check_names;
+};
+
+static bool is_as_named(const struct walk *walk, const struct record *record, const token_id *tokens) {
+    struct name name = record_name(&walk->block.link, record, tokens);
+    uint64_t rows = (uint64_t)(record->end - record->first);
+    return memcmp(&name, &record->name, sizeof name) == 0 &&
+           (record_is_checkpoint(record->kind) ||
+            record->bytes == rows * layout_row_bytes(walk->survey->layout, record->kind));
+}
+
+static void visit_record(void *context, const struct record *record, const token_id *tokens) {
+    struct walk *walk = context;
+    const struct block *block = &walk->block;
+    int end = block->first + tokens_common(tokens, record->end - block->first, block->tokens, block->count);
+    if (end <= record->first || (walk->check_names && !is_as_named(walk, record, tokens)))
+        index_note_damage(walk->index);
+    else
+        survey_add_record(walk->survey, record, end);
+}
+
+void survey_add_index(struct survey *survey, struct index *index, const uint8_t identity[IDENTITY_BYTES],
+                      struct cache_key key, bool check_names) {
+    struct walk walk = {survey, index, block_first(identity, key), check_names};
+    index_begin(index);
+    for (; walk.block.count && !index->failure; block_advance(&walk.block, key))
+        index_match(index, &walk.block, visit_record, &walk);
+    index_end(index);
+}
+
+static void add_runs(struct survey *survey, enum record_kind kind, const struct row_runs *runs, int common) {
+    for (size_t i = 0; i < runs->count && runs->items[i].first < common; i++) {
+        const struct row_run *run = &runs->items[i];
+        struct record record = {.kind = kind, .first = run->first, .end = run->first + run->count};
+        insert(survey,
+               (struct piece){record, MIN(record.end, common), {.data = blob_retain(run->rows)}, .present = true});
+    }
+}
+
+void survey_add_snapshot(struct survey *survey, const struct snapshot *snapshot, int common) {
+    add_runs(survey, RECORD_ROWS, &snapshot->rows, common);
+    add_runs(survey, RECORD_WINDOW, &snapshot->window, common);
+    if (!snapshot_is_checkpoint(snapshot) || common < snapshot->length)
+        return;
+    struct record record = {.kind = snapshot->logits ? RECORD_CHECKPOINT_WITH_LOGITS : RECORD_CHECKPOINT,
+                            .first = snapshot->length - 1,
+                            .end = snapshot->length};
+    struct contents contents = {blob_retain(snapshot->state), blob_retain(snapshot->logits)};
+    insert(survey, (struct piece){record, record.end, contents, .present = true});
+}
+
+int survey_cover(const struct survey *survey, enum record_kind kind, int first, int end, struct slices *slices) {
+    if (!layout_row_bytes(survey->layout, kind))
+        return end;
+    for (size_t next = 0; first < end;) {
+        struct piece *best = NULL;
+        for (; next < survey->count && survey->pieces[next].record.first <= first; next++) {
+            struct piece *piece = &survey->pieces[next];
+            if (piece->record.kind == kind && !piece->lost && piece->end > first &&
+                (!best || piece->end > best->end || (piece->end == best->end && piece->present)))
+                best = piece;
+        }
+        if (!best)
+            return first;
+        if (slices) {
+            slices->items = alloc_grow(slices->items, &slices->capacity, slices->count + 1, sizeof *slices->items);
+            slices->items[slices->count++] = (struct slice){best, first, MIN(best->end, end)};
+        }
+        first = best->end;
+    }
+    return end;
+}
+
+int survey_next_start(const struct survey *survey, enum record_kind kind, int position) {
+    for (size_t i = 0; i < survey->count; i++) {
+        const struct piece *piece = &survey->pieces[i];
+        if (piece->record.kind == kind && !piece->lost && piece->record.first > position)
+            return piece->record.first;
+    }
+    return INT_MAX;
+}
+
+bool survey_window(const struct survey *survey, int length, struct slices *slices) {
+    return survey_cover(survey, RECORD_WINDOW, layout_window_first(survey->layout, length), length, slices) == length;
+}
+
+int survey_resume(const struct survey *survey, int count, int first_row, int limit, struct piece **checkpoint) {
+    int rows = survey_cover(survey, RECORD_ROWS, first_row, limit, NULL);
+    // A dense model's rows are its whole state, so every position is a checkpoint without logits.
+    int resume = survey->layout->kind == MEMORY_DENSE ? MAX(0, MIN(rows, count - 1)) : 0;
+    *checkpoint = NULL;
+    for (size_t i = survey->count; i-- > 0 && survey->pieces[i].record.first + 1 >= resume;) {
+        struct piece *piece = &survey->pieces[i];
+        const struct record *record = &piece->record;
+        if (record_is_checkpoint(record->kind) && !piece->lost && record->end <= rows &&
+            (!*checkpoint || piece->present) &&
+            state_usable(record->end, piece->end, count, record->kind == RECORD_CHECKPOINT_WITH_LOGITS) &&
+            survey_window(survey, record->end, NULL)) {
+            *checkpoint = piece;
+            resume = record->end;
+        }
+    }
+    return resume;
+}
+
+struct text slice_bytes(const struct survey *survey, struct slice slice) {
+    const struct piece *piece = slice.piece;
+    size_t row_bytes = layout_row_bytes(survey->layout, piece->record.kind);
+    return (struct text){(const char *)piece->contents.data->data +
+                             (size_t)(slice.first - piece->record.first) * row_bytes,
+                         (size_t)(slice.end - slice.first) * row_bytes};
+}

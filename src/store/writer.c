@@ -1,0 +1,216 @@
+// Turns one put into the records that the folder lacks, and lets go of the checkpoints that it supersedes.
+//
+// Whatever a record needs is marked as used whenever the record is, so eviction never takes rows before their
+// checkpoint.
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "base/memory.h"
+#include "store/internal.h"
+
+struct writing {
+    struct store *store;
+    struct folder *folder;
+    const struct put *put;
+    struct cache_key key;
+    struct survey stored;
+    struct survey held; // by the whole queue, since at shutdown a put overtakes the rows that it continues
+    struct block block; // of the latest record
+};
+
+static bool add_record(struct writing *writing, struct record record, const struct text *parts, size_t count,
+                       size_t logits_bytes) {
+    struct store *store = writing->store;
+    if (record.first < writing->block.first)
+        writing->block = block_first(store->options.identity, writing->key);
+    while (record.first >= writing->block.first + BLOCK_TOKENS)
+        block_advance(&writing->block, writing->key);
+    record.name = record_name(&writing->block.link, &record, writing->block.tokens);
+    for (size_t i = 0; i < count; i++)
+        record.bytes += parts[i].size;
+    if (!folder_add(writing->folder, &writing->block, &record, store->options.model_name, parts, count, logits_bytes,
+                    &store->written_bytes))
+        return false;
+    survey_add_record(&writing->stored, &record, record.end);
+    return true;
+}
+
+// Stores the rows from `first` on that the queue has and the folder lacks.
+static bool add_rows(struct writing *writing, enum record_kind kind, int first) {
+    int end = writing->key.count;
+    struct slices slices = {0};
+    bool going = true;
+    while (going && (first = survey_cover(&writing->stored, kind, first, end, NULL)) < end) {
+        int gap_end = MIN(end, survey_next_start(&writing->stored, kind, first));
+        slices.count = 0;
+        int reached =
+            survey_cover(&writing->held, kind, first, MIN(gap_end, (first / BLOCK_TOKENS + 1) * BLOCK_TOKENS), &slices);
+        struct text parts[BLOCK_TOKENS];
+        for (size_t i = 0; i < slices.count; i++)
+            parts[i] = slice_bytes(&writing->held, slices.items[i]);
+        if (slices.count)
+            going = add_record(writing, (struct record){.kind = kind, .first = first, .end = reached}, parts,
+                               slices.count, 0);
+        first = slices.count ? reached : MIN(gap_end, survey_next_start(&writing->held, kind, first));
+    }
+    free(slices.items);
+    return going;
+}
+
+// The deepest checkpoint of at most `length` tokens, with logits if there is a choice; or NULL.
+static struct piece *checkpoint_within(const struct survey *survey, int length) {
+    struct piece *best = NULL;
+    for (size_t i = 0; i < survey->count; i++) {
+        struct piece *piece = &survey->pieces[i];
+        if (record_is_checkpoint(piece->record.kind) && !piece->lost && piece->end <= length &&
+            (!best || piece->end > best->end || piece->record.kind > best->record.kind))
+            best = piece;
+    }
+    return best;
+}
+
+static struct text text_of_blob(const struct blob *blob) {
+    return blob ? (struct text){(const char *)blob->data, blob->size} : (struct text){0};
+}
+
+static bool add_checkpoint(struct writing *writing) {
+    const struct snapshot *snapshot = &writing->put->snapshot;
+    int length = writing->key.count;
+    if (!add_rows(writing, RECORD_WINDOW, layout_window_first(writing->stored.layout, length)))
+        return false;
+    enum record_kind kind = snapshot->logits ? RECORD_CHECKPOINT_WITH_LOGITS : RECORD_CHECKPOINT;
+    const struct piece *stored = checkpoint_within(&writing->stored, length);
+    if (stored && stored->end == length && stored->record.kind >= kind)
+        return true;
+    struct text parts[] = {text_of_blob(snapshot->state), text_of_blob(snapshot->logits)};
+    return add_record(writing, (struct record){.kind = kind, .first = length - 1, .end = length}, parts,
+                      COUNT_OF(parts), parts[1].size);
+}
+
+static void drop(struct writing *writing, struct piece *piece) {
+    folder_remove(writing->folder, &piece->record);
+    piece->lost = true;
+}
+
+// Keeps the first checkpoint and the last two, and between them gaps that double with the distance from the end.
+static void thin_checkpoints(struct writing *writing) {
+    struct survey *stored = &writing->stored;
+    int length = writing->key.count;
+    int later = length;
+    for (struct piece *piece = checkpoint_within(stored, length - 1), *earlier; piece; piece = earlier) {
+        earlier = checkpoint_within(stored, piece->end - 1);
+        if (earlier && later - earlier->end <= length - later)
+            drop(writing, piece);
+        else
+            later = piece->end;
+    }
+    for (size_t i = 0; i < stored->count; i++) { // the same state again, without logits
+        struct piece *piece = &stored->pieces[i];
+        if (piece->record.kind == RECORD_CHECKPOINT && !piece->lost && checkpoint_within(stored, piece->end) != piece)
+            drop(writing, piece);
+    }
+}
+
+// Marks as used the rows of the sequence, `checkpoint` unless it is NULL, and the window at `length`.
+static void touch(struct writing *writing, const struct piece *checkpoint, int length) {
+    struct index *index = &writing->folder->index;
+    const struct survey *stored = &writing->stored;
+    int window_first = layout_window_first(stored->layout, length);
+    index_begin(index);
+    for (size_t i = 0; i < stored->count; i++) {
+        const struct piece *piece = &stored->pieces[i];
+        bool in_window =
+            piece->record.kind == RECORD_WINDOW && piece->record.first < length && piece->end > window_first;
+        if (!piece->lost && (in_window || piece == checkpoint || piece->record.kind == RECORD_ROWS))
+            index_touch(index, piece->record.id, writing->folder->now);
+        if (in_window && checkpoint)
+            index_link(index, checkpoint->record.id, piece->record.id);
+    }
+    index_end(index);
+}
+
+// Learns what the folder really has of the sequence, and shields what is needed from eviction.
+static bool take_stock(struct writing *writing) {
+    struct folder *folder = writing->folder;
+    struct survey *stored = &writing->stored;
+    survey_free(stored);
+    if (!folder_lock(folder))
+        return false;
+    survey_add_index(stored, &folder->index, writing->store->options.identity, writing->key, true);
+    for (size_t i = 0; i < stored->count; i++)
+        if (!folder_has_file(folder, &stored->pieces[i].record))
+            drop(writing, &stored->pieces[i]);
+    for (size_t i = 0; i < stored->count; i++) { // a checkpoint takes its window with it
+        struct record record;
+        struct piece *piece = &stored->pieces[i];
+        piece->lost |=
+            piece->record.kind == RECORD_WINDOW && !index_by_name(&folder->index, &piece->record.name, &record);
+    }
+    const struct piece *checkpoint = checkpoint_within(stored, writing->key.count);
+    if (snapshot_is_checkpoint(&writing->put->snapshot))
+        touch(writing, checkpoint && checkpoint->end == writing->key.count ? checkpoint : NULL, writing->key.count);
+    else
+        touch(writing, checkpoint, checkpoint ? checkpoint->end : 0);
+    return folder_unlock(folder);
+}
+
+static bool settle_checkpoint(struct writing *writing) {
+    if (!folder_lock(writing->folder))
+        return false;
+    touch(writing, checkpoint_within(&writing->stored, writing->key.count), writing->key.count);
+    thin_checkpoints(writing);
+    return folder_unlock(writing->folder);
+}
+
+// Rows are of no use without a checkpoint, unless the model is dense, so they must not push others out in vain.
+static bool could_fit(struct writing *writing) {
+    const struct memory_layout *layout = writing->stored.layout;
+    int length = writing->key.count;
+    uint64_t bytes = (uint64_t)length * layout->row_bytes + layout->state_bytes +
+                     (uint64_t)(length - layout_window_first(layout, length)) * layout->window_row_bytes;
+    if (layout->kind == MEMORY_OPAQUE && writing->put->snapshot.state)
+        bytes = writing->put->snapshot.state->size;
+    return layout->kind == MEMORY_DENSE || bytes < writing->folder->capacity ||
+           fail(&writing->folder->error, ERROR_UNAVAILABLE, "a conversation is larger than --cache-disk-size");
+}
+
+static bool write_put(struct store *store, const struct put *put) {
+    struct writing writing = {
+        .store = store,
+        .folder = &store->folder,
+        .put = put,
+        .key = put_key(put),
+        .stored.layout = &store->options.layout,
+        .held.layout = &store->options.layout,
+        .block = block_first(store->options.identity, put_key(put)),
+    };
+    bool written = take_stock(&writing);
+    if (!written && !store->folder.index.failure) // a damaged index has just been replaced
+        written = take_stock(&writing);
+    if (written && put->snapshot.length) {
+        store_survey_queue(store, writing.key, &writing.held);
+        written =
+            could_fit(&writing) && add_rows(&writing, RECORD_ROWS, 0) &&
+            (!snapshot_is_checkpoint(&put->snapshot) || (add_checkpoint(&writing) && settle_checkpoint(&writing)));
+    }
+    survey_free(&writing.stored);
+    survey_free(&writing.held);
+    return written;
+}
+
+static bool tidy(struct folder *folder) {
+    if (!folder_lock(folder))
+        return false;
+    folder_tidy(folder);
+    return folder_unlock(folder);
+}
+
+void store_write(struct store *store, const struct put *put) {
+    struct folder *folder = &store->folder;
+    folder->now = MAX(folder->now + 1, (int64_t)(store->options.wall_clock() * 1e6));
+    bool written = (!put || write_put(store, put)) && tidy(folder);
+    if (written || store->stop || strcmp(folder->error.message, store->last_warning.message) == 0)
+        return;
+    store->last_warning = folder->error;
+    log_line(LOG_WARNING, "the disk cache cannot store everything: %s", folder->error.message);
+}
