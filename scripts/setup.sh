@@ -61,6 +61,17 @@ source "$root/scripts/engine.sh"
 # shellcheck source=scripts/python.sh
 source "$root/scripts/python.sh"
 
+# Reads a build's output, and says once that it is compiling, if it is.
+announce_work() {
+    local line announced=
+    while read -r line; do
+        if [[ ! $announced && $line == *Building* ]]; then
+            say "compiling in $1"
+            announced=yes
+        fi
+    done
+}
+
 # compile FOLDER TARGET [CMAKE_OPTION...] builds against the chosen engine.
 compile() {
     local folder=$1 target=$2 tests=OFF
@@ -73,11 +84,13 @@ compile() {
     local wanted
     wanted="$* $(fingerprint "$engine_library")"
     if ! stamp_is "$folder/configured" "$wanted"; then
-        say "building in $folder"
         quietly cmake "$@" || die "CMake could not configure $folder"
         echo "$wanted" >"$folder/configured"
     fi
-    quietly cmake --build "$folder" --target "$target" || die "the build failed"
+    cmake --build "$folder" --target "$target" 2>&1 </dev/null | tee "$folder/build.log" | announce_work "$folder" || {
+        tail -n 60 "$folder/build.log" >&2
+        die "the build failed"
+    }
 }
 
 # Builds TARGET in $build, with all that this takes.
