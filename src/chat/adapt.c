@@ -19,7 +19,8 @@ struct adapter {
 
     json_t *turn;          // the message being built, without its content; or NULL
     struct buffer content; // its content, with brackets
-    bool started;          // a user or an assistant has had a turn
+    struct buffer reasoning;
+    bool started; // a user or an assistant has had a turn
     bool has_user;
     size_t call_count;
 };
@@ -44,6 +45,9 @@ static void end_turn(struct adapter *adapter) {
     if (adapter->traits->alternation && has_role(adapter->turn, "assistant") && !adapter->content.size &&
         !json_object_get(adapter->turn, "tool_calls"))
         buffer_append_string(&adapter->content, FILLER);
+    if (adapter->reasoning.size)
+        json_object_set_new(adapter->turn, "reasoning_content", marked_string(buffer_text(&adapter->reasoning)));
+    buffer_truncate(&adapter->reasoning, 0);
     struct buffer plain = {0};
     guard_drop_brackets(buffer_text(&adapter->content), &plain);
     append_message(adapter, adapter->out->bracketed, buffer_text(&adapter->content));
@@ -80,6 +84,11 @@ static void enter_user(struct adapter *adapter, bool join) {
     adapter->started = true;
 }
 
+static void add_empty_user(struct adapter *adapter) {
+    if (!has_role(adapter->turn, "user"))
+        start_turn(adapter, "user");
+}
+
 static void enter_preamble(struct adapter *adapter) {
     enter_role(adapter, adapter->traits->system ? "system" : "user", !adapter->traits->late_system);
 }
@@ -108,7 +117,7 @@ static void append_text(struct adapter *adapter, size_t index, const char *befor
 
 static void add_instruction(struct adapter *adapter, size_t index) {
     bool late = adapter->started && !adapter->traits->late_system;
-    if (!adapter->started && !adapter->traits->tools && adapter->out->tools && adapter->turn && index == 0)
+    if (index == 0 && adapter->out->explains_tools)
         start_paragraph(adapter); // after our own list of tools
     else if (!late)
         enter_preamble(adapter);
@@ -121,7 +130,9 @@ static void add_instruction(struct adapter *adapter, size_t index) {
 
 // `call` is what it answers, as given to the template, or NULL.
 static void add_result(struct adapter *adapter, size_t index, const json_t *call) {
-    if (!(call ? adapter->traits->results : adapter->traits->orphan_results && !adapter->traits->alternation)) {
+    bool orphan_fits = adapter->traits->orphan_results && !adapter->traits->alternation &&
+                       (has_role(adapter->turn, "assistant") || has_role(adapter->turn, "tool"));
+    if (!(call ? adapter->traits->results : orphan_fits)) {
         enter_user(adapter, true);
         append_text(adapter, index, "<tool_response>\n", "\n</tool_response>");
         return;
@@ -183,19 +194,15 @@ static struct text append_inline_reasoning(struct adapter *adapter, struct text 
 static void add_reasoning(struct adapter *adapter, struct text reasoning) {
     if (!reasoning.size)
         return;
-    struct buffer all = {0};
-    buffer_append_text(&all, member_text(adapter->turn, "reasoning_content"));
-    buffer_append_string(&all, all.size ? "\n\n" : "");
-    guard_text(adapter->guard, reasoning, &all);
-    json_object_set_new(adapter->turn, "reasoning_content", marked_string(buffer_text(&all)));
-    buffer_free(&all);
+    buffer_append_string(&adapter->reasoning, adapter->reasoning.size ? "\n\n" : "");
+    guard_text(adapter->guard, reasoning, &adapter->reasoning);
 }
 
 static void add_speech(struct adapter *adapter, size_t index) {
     const json_t *message = json_array_get(adapter->messages, index);
     struct text text = member_text(message, "content"), reasoning = member_text(message, "reasoning_content");
     if (!adapter->started && (adapter->traits->user_first || (adapter->traits->needs_user && !adapter->has_user)))
-        enter_user(adapter, false);
+        add_empty_user(adapter);
     adapter->started = true;
     enter_role(adapter, "assistant", adapter->traits->alternation);
     add_reasoning(adapter, reasoning);
@@ -353,7 +360,8 @@ static size_t plan_ending(struct adapter *adapter, const struct conversation *co
     return count - 1;
 }
 
-void adapt(const struct template *template, const struct conversation *conversation, struct adapted *out) {
+void adapt(const struct template *template, const struct conversation *conversation, bool explain,
+           struct adapted *out) {
     *out = (struct adapted){
         .messages = json_array(), .bracketed = json_array(), .settings = adapt_settings(template->guard, conversation)};
     struct adapter adapter = {.template = template,
@@ -366,7 +374,8 @@ void adapt(const struct template *template, const struct conversation *conversat
         adapter.has_user = adapter.has_user || has_role(json_array_get(adapter.messages, i), "user");
     if (json_array_size(conversation->tools) && template->dialect.calls)
         out->tools = adapt_tools(template->guard, conversation->tools);
-    if (out->tools && !template->traits.tools)
+    out->explains_tools = out->tools && (explain || !template->traits.tools);
+    if (out->explains_tools)
         explain_tools(&adapter);
     for (size_t i = 0; i < count; i++) {
         const json_t *message = json_array_get(adapter.messages, i), *calls = json_object_get(message, "tool_calls");
@@ -379,11 +388,12 @@ void adapt(const struct template *template, const struct conversation *conversat
             i = add_exchange(&adapter, calls, i + 1, count) - 1;
     }
     if (!adapter.started && (template->traits.needs_user || !adapter.turn))
-        enter_user(&adapter, false);
+        add_empty_user(&adapter);
     if (out->continues_text)
         guard_cut_here(&adapter.content);
     end_turn(&adapter);
     buffer_free(&adapter.content);
+    buffer_free(&adapter.reasoning);
 }
 
 void adapted_free(struct adapted *adapted) {

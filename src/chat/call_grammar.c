@@ -68,15 +68,18 @@ static struct schema_options options_for(const struct builder *builder, unsigned
 }
 
 static const char *literal_value_rule(const struct builder *builder, const json_t *schema, unsigned types) {
-    bool tagged = builder->row->tags->open_raw != NULL;
-    struct schema_options options = options_for(builder, tagged ? SCHEMA_STRING : 0);
+    struct schema_options options = options_for(builder, 0);
+    if (!builder->row->tags->open_raw)
+        return schema_rule(builder->gbnf, schema, &options, builder->error);
+    options.spelling = SPELLING_JSON;
+    options.excluded = SCHEMA_STRING;
     const char *rule = schema_rule(builder->gbnf, schema, &options, builder->error);
-    if (!rule || !tagged || !(types & (SCHEMA_BOOLEAN | SCHEMA_NULL)))
-        return rule;
-    // Several templates print these the Python way, so their models write them so.
+    // Several templates print True, False and None, and some all values, the Python way. Their models do the same.
     options.spelling = SPELLING_PYTHON;
-    options.excluded = SCHEMA_ANY & ~(SCHEMA_BOOLEAN | SCHEMA_NULL);
-    const char *python = schema_rule(builder->gbnf, schema, &options, builder->error);
+    if (builder->row->spelling != SPELLING_PYTHON)
+        options.excluded = SCHEMA_ANY & ~(SCHEMA_BOOLEAN | SCHEMA_NULL);
+    const char *python =
+        rule && (types & ~options.excluded) ? schema_rule(builder->gbnf, schema, &options, builder->error) : NULL;
     return python ? gbnf_rule(builder->gbnf, "%s | %s", rule, python) : rule;
 }
 
@@ -142,21 +145,23 @@ static const char *ordered_rule(const struct builder *builder, const struct argu
     return finish_rule(builder, &body);
 }
 
-static bool is_required(const json_t *shape, const char *key) {
+// A new object with the required names for keys.
+static json_t *required_names(const json_t *shape) {
     const json_t *required = json_object_get(shape, "required");
+    json_t *names = json_object();
     for (size_t i = 0; i < json_array_size(required); i++)
-        if (strcmp(json_string_value(json_array_get(required, i)), key) == 0)
-            return true;
-    return false;
+        json_object_set_new(names, json_string_value(json_array_get(required, i)), json_true());
+    return names;
 }
 
-static const char *declared_arguments_rule(const struct builder *builder, const json_t *shape) {
+static const char *declared_arguments_rule(const struct builder *builder, const json_t *shape, const json_t *required) {
     json_t *properties = json_object_get(shape, "properties"), *schema;
     struct argument *arguments = alloc_zeroed(json_object_size(properties) + 1, sizeof *arguments);
     size_t count = 0;
     const char *key;
     json_object_foreach(properties, key, schema) {
-        struct argument argument = {argument_rule(builder, literal(builder, key), schema), is_required(shape, key)};
+        struct argument argument = {argument_rule(builder, literal(builder, key), schema),
+                                    json_object_get(required, key) != NULL};
         if (argument.rule) {
             arguments[count++] = argument;
         } else if (argument.required) {
@@ -181,7 +186,9 @@ static const char *arguments_rule(const struct builder *builder) {
     const json_t *others = json_object_get(shape, "additionalProperties");
     const char *rule = NULL;
     if (json_object_size(json_object_get(shape, "properties")) || json_is_false(others)) {
-        rule = declared_arguments_rule(builder, shape);
+        json_t *required = required_names(shape);
+        rule = declared_arguments_rule(builder, shape, required);
+        json_decref(required);
     } else {
         struct argument any = {.rule = argument_rule(builder, "[a-zA-Z_] [a-zA-Z0-9_-]{0,63}", others)};
         rule = any.rule ? ordered_rule(builder, &any, 1, OPTIONAL_RUN_LIMIT) : NOTHING;

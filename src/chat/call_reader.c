@@ -105,11 +105,11 @@ static unsigned types_of(struct text json) {
     }
 }
 
-// A value between tags is a string unless it reads as one of the other `types`, or no string is allowed.
+// A value between tags is a string unless it reads as one of the other `types`.
 static void convert_raw(struct text raw, unsigned types, struct buffer *json) {
-    struct cursor cursor = {types & SCHEMA_STRING ? raw : text_trim(raw), 0};
-    if (types != SCHEMA_STRING && raw.size && literal_read(&cursor, json) && cursor.at == cursor.text.size &&
-        (!(types & SCHEMA_STRING) || (types_of(buffer_text(json)) & types & ~SCHEMA_STRING)))
+    struct cursor cursor = {raw, 0};
+    if (types != SCHEMA_STRING && literal_read(&cursor, json) && cursor.at == raw.size &&
+        (types_of(buffer_text(json)) & types & ~SCHEMA_STRING))
         return;
     buffer_truncate(json, 0);
     literal_quote(raw, json);
@@ -132,13 +132,8 @@ static bool read_argument(struct reader *reader, const json_t *shape, struct tex
     unsigned types = !raw                                      ? SCHEMA_ANY & ~SCHEMA_STRING
                      : strcmp(tags->open, tags->open_raw) != 0 ? SCHEMA_STRING
                                                                : argument_types(reader, shape, *key);
-    // A string inside a list or an object may hold the closing tag.
-    struct cursor literal = *cursor;
-    if (!(types & SCHEMA_STRING) && literal_read(&literal, json) && cursor_take(&literal, tags->close)) {
-        *cursor = literal;
-        return true;
-    }
-    buffer_truncate(json, 0);
+    if (!(types & SCHEMA_STRING)) // not by looking for the closing tag, which a string inside the value may hold
+        return literal_read(cursor, json) && take_loosely(cursor, text_of(tags->close));
     size_t end = text_find(cursor->text, text_of(tags->close), cursor->at);
     if (end == TEXT_NOT_FOUND)
         return false;

@@ -35,7 +35,7 @@ static const struct argument_tags PYTHON_TAGS = {HOLE_KEY "=", NULL, "", "", ", 
 // Where several signs are found in a template, the earlier row wins.
 // clang-format off
 static const struct call_format FORMATS[] = {
-    {.name = "seed", .sign = "<seed:tool_call>", .tags = &SEED_TAGS,
+    {.name = "seed", .sign = "<seed:tool_call>", .spelling = SPELLING_PYTHON, .tags = &SEED_TAGS,
      .start = "<seed:tool_call>", .call = "\n<function=" FUNCTION_CALL "</seed:tool_call>",
      .between = "\n<seed:tool_call>"},
 

@@ -68,8 +68,9 @@ static void place_messages(const struct rendering *rendering, const json_t *mess
     bool tools = rendering->adapted.tools != NULL;
     if (tools && first_turn)
         add_place(places,
-                  rendering->template->traits.tools_first ? result->messages[0].from
-                                                          : result->messages[first_turn - 1].to,
+                  rendering->template->traits.tools_first || rendering->adapted.explains_tools
+                      ? result->messages[0].from
+                      : result->messages[first_turn - 1].to,
                   NO_MESSAGE, MARK_PREAMBLE);
     for (size_t i = 0; i < count; i++) {
         // An assistant's text comes after its reasoning, if it has text at all.

@@ -29,7 +29,8 @@ static bool render(const struct rendering *rendering, json_t *messages, bool gen
                    struct unmarked *out, struct error *error) {
     const struct adapted *adapted = &rendering->adapted;
     const struct dialect *dialect = &rendering->template->dialect;
-    struct template_input input = {messages, adapted->tools, adapted->settings, generation_prompt, rendering->now};
+    struct template_input input = {messages, adapted->explains_tools ? NULL : adapted->tools, adapted->settings,
+                                   generation_prompt, rendering->now};
     struct buffer text = {0};
     bool ok = template_render(rendering->template, &input, &text, error);
     if (adapted->continues_thought && !ends_after_reasoning(buffer_text(&text), dialect->style)) {
@@ -75,11 +76,11 @@ static enum reply_start find_start(const struct rendering *rendering) {
     return START_OPEN;
 }
 
-bool rendering_make(const struct template *template, const struct conversation *conversation,
+static bool attempt(const struct template *template, const struct conversation *conversation, bool explain_tools,
                     struct rendering *rendering, struct error *error) {
     *rendering = (struct rendering){.template = template, .now = time(NULL)};
     struct adapted *adapted = &rendering->adapted;
-    adapt(template, conversation, adapted);
+    adapt(template, conversation, explain_tools, adapted);
     size_t count = json_array_size(conversation->messages);
     struct unmarked plain = {0}, bracketed = {0};
     bool ok = render(rendering, adapted->messages, adapted->generation_prompt, count, &plain, error) &&
@@ -94,6 +95,17 @@ bool rendering_make(const struct template *template, const struct conversation *
     unmarked_free(&plain);
     unmarked_free(&bracketed);
     return ok;
+}
+
+bool rendering_make(const struct template *template, const struct conversation *conversation,
+                    struct rendering *rendering, struct error *error) {
+    if (attempt(template, conversation, false, rendering, error))
+        return true;
+    if (!rendering->adapted.tools || rendering->adapted.explains_tools)
+        return false;
+    // Templates that take schemas apart fail on valid ones that their authors did not think of.
+    rendering_free(rendering);
+    return attempt(template, conversation, true, rendering, &(struct error){0});
 }
 
 void rendering_free(struct rendering *rendering) {

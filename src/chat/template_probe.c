@@ -104,12 +104,13 @@ static void probe_roles(struct probe *probe, struct traits *traits) {
 
 static void probe_tools(struct probe *probe, struct traits *traits) {
     traits->tools = renders(probe, traits->system ? "SU" : "U", true) && find(probe, "ZqPurpose") != TEXT_NOT_FOUND;
-    traits->tools_first = !traits->tools || find(probe, "ZqPurpose") < find(probe, "Zq0");
+    traits->tools_first = traits->tools && find(probe, "ZqPurpose") < find(probe, "Zq0");
     traits->calls = shows(probe, "UCT", "ZqValue");
     if (!traits->calls) {
         traits->string_arguments = true;
         traits->string_arguments = traits->calls = shows(probe, "UCT", "ZqValue");
     }
+    traits->user_first = traits->user_first || (traits->calls && !shows(probe, "CTU", "ZqValue"));
     traits->parallel_calls = !traits->calls || shows(probe, "UPTT", "ZqOther");
     traits->results = traits->calls ? shows(probe, "UCT", "Zq2") : traits->orphan_results;
 }
@@ -161,6 +162,12 @@ static void probe_edges(struct probe *probe, struct dialect *dialect) {
     dialect->reasoning_end = probe_edge(probe, script, THOUGHT, true);
     if (shows(probe, script, THOUGHT) && !dialect->style->text_openers[0])
         dialect->text_start = probe_edge(probe, script, "Zq1", false);
+    // One that never renders reasoning but opens it with a newline is of R1's kind, whose models space it like this.
+    if (!probe->template->traits.reasoning && renders(probe, "U", false) &&
+        text_ends_with(buffer_text(&probe->text), TEXT("<think>\n"))) {
+        dialect->reasoning_start = dialect->reasoning_end = (struct edge){.glue = "\n"};
+        dialect->text_start = (struct edge){.glue = "\n\n"};
+    }
     if (shows(probe, "UXT", "ZqValue") && find(probe, "Zq1") < find(probe, "ZqValue"))
         dialect->text_end = probe_edge(probe, "UXT", "Zq1", true);
 }
