@@ -59,7 +59,8 @@ void flags_write_help(struct buffer *out) {
     buffer_append_string(out, "Usage: reprise -m FILE [FLAGS]\n"
                               "       reprise -hf OWNER/REPO[:QUANT] [FLAGS]\n\n"
                               "Serves a language model, with a prompt cache for hybrid, recurrent and window models.\n"
-                              "It takes llama-server's flags. A flag beats the variable named beside it.\n");
+                              "It takes llama-server's flags. A flag beats the variable named beside it.\n"
+                              "The form of a refused flag that turns its feature off is accepted.\n");
     struct buffer names = {0};
     for (struct flag_cursor at = {0}; flag_next(&at);) {
         if (at.group->class == FLAG_HONOURED) {

@@ -207,3 +207,18 @@ def test_files_work_as_windows_saves_them(tmp_path):
 def test_a_key_file_without_keys_never_opens_the_server(tmp_path, contents, message):
     (tmp_path / "keys").write_bytes(contents)
     assert message in failure(*MODEL, "--api-key-file", tmp_path / "keys")
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("--reasoning on --reasoning-effort high", "True high True"),
+        ("-rea off --reasoning-effort default --no-reasoning-preserve", "False  False"),
+    ],
+)
+def test_reasoning_flags_reach_the_template(flags, expected):
+    template = "{{ enable_thinking }} {{ reasoning_effort }} {{ preserve_thinking is true }}|{{ messages[0].content }}"
+    with Server("mamba2", "--chat-template", template, *flags.split()) as server:
+        assert (
+            server.post("/apply-template", messages=[{"role": "user", "content": "hi"}])["prompt"] == f"{expected}|hi"
+        )
