@@ -5,7 +5,8 @@ function(add_kernel_build name)
   add_library(kernels_${name} OBJECT ${isa_sources})
   target_include_directories(kernels_${name} PRIVATE src)
   # Contraction is off so that a sum is rounded alike in every copy of a loop.
-  target_compile_options(kernels_${name} PRIVATE -ffp-contract=off ${ARGN})
+  # Line tables only: tracking variables through the unrolled loops takes the compiler minutes.
+  target_compile_options(kernels_${name} PRIVATE -ffp-contract=off -g1 ${ARGN})
   target_sources(kernels PRIVATE $<TARGET_OBJECTS:kernels_${name}>)
 endfunction()
 
