@@ -128,10 +128,7 @@ static struct node **path_from(struct node *tip, int first, size_t *count) {
 }
 
 static bool add_empty_run(struct row_runs *runs, const struct node *node, size_t row_bytes) {
-    struct blob *rows = blob_new(node_tokens(node) * row_bytes);
-    if (rows)
-        row_runs_add(runs, node->first, (int)node_tokens(node), rows);
-    return rows;
+    return row_runs_reserve(runs, node->first, (int)node_tokens(node), row_bytes);
 }
 
 // Gives the node's new checkpoint its state, and the window rows that no neighbour has stored.

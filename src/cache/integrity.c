@@ -19,7 +19,7 @@ static int count_window_users(const struct tree *tree, const struct node *node) 
 static const char *check_edge(const struct node *node) {
     if (node->first != node->parent->end || node->first >= node->end)
         return "an edge is empty or does not continue its parent";
-    if (node->first / TREE_BLOCK != (node->end - 1) / TREE_BLOCK)
+    if (node->first / ROW_BLOCK != (node->end - 1) / ROW_BLOCK)
         return "an edge crosses a block";
     for (const struct node *other = node->sibling; other; other = other->sibling)
         if (other->tokens[0] == node->tokens[0])

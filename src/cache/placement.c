@@ -1,15 +1,15 @@
 #include "cache/placement.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
 
 enum {
-    FEW_TOKENS = 8,        // a batch this small costs one pass over the weights
-    LARGE_BATCH = 128,     // from here on the tokens outweigh the pass
-    SHARED_BATCH_MIN = 32, // libllama keeps a smaller batch of experts on the CPU
-    SPARE_GAP_MIN = 32,    // between checkpoints that only guard against an edit
-    REPLY_INTERVAL = 256,  // between checkpoints in a long reply
+    FEW_TOKENS = 8,       // a batch this small costs one pass over the weights
+    LARGE_BATCH = 128,    // from here on the tokens outweigh the pass
+    SPARE_GAP_MIN = 32,   // between checkpoints that only guard against an edit
+    REPLY_INTERVAL = 256, // between checkpoints in a long reply
     // Two prompts often agree for a few tokens past the point where their texts really part ("Wh|at", "Wh|y"). A second
     // checkpoint this far before a fork serves the third prompt that parts sooner.
     FORK_MARGIN = 24,
@@ -23,8 +23,12 @@ static const double SPARE_SHARE = 0.02;
 static const double UNNOTICED_SECONDS = 0.03;
 static const double FREE_SECONDS = 0.002;
 
-// How long a stream may stall for another request's batch.
-static const double SHARED_BATCH_SECONDS = 0.25;
+// For each kind of company: how long a batch may keep it waiting, and the fewest tokens worth a batch. libllama keeps
+// a batch of under 32 tokens on the CPU if the experts are there.
+static const struct {
+    double seconds;
+    int tokens_min;
+} BATCH_BOUNDS[] = {[COMPANY_NONE] = {2, 512}, [COMPANY_PRESENT] = {0.25, 32}, [COMPANY_EXPECTED] = {0.05, 16}};
 
 // A busy machine only ever adds time, so an estimate follows a lower sample quickly and a higher one slowly.
 static void note(double *estimate, double sample) {
@@ -51,12 +55,14 @@ static double split_seconds(const struct costs *costs) {
     return MAX(costs->pass, costs->setup);
 }
 
-int costs_shared_batch(const struct costs *costs) {
+int costs_batch_limit(const struct costs *costs, enum company company) {
+    int least = BATCH_BOUNDS[company].tokens_min;
     if (costs->token <= 0)
-        return LARGE_BATCH;
-    // Where a split is dear, short batches would slow the reading more than they help the others.
-    double tokens = MAX(SHARED_BATCH_SECONDS, 4 * split_seconds(costs)) / costs->token;
-    return (int)MAX(SHARED_BATCH_MIN, MIN(tokens, 1 << 20));
+        return company == COMPANY_NONE ? INT_MAX / 2 : LARGE_BATCH;
+    // Where a split is dear, short batches would slow the reading more than they help. Idle work can afford that.
+    double splits = company == COMPANY_NONE ? 100 : company == COMPANY_PRESENT ? 4 : 1;
+    double tokens = MAX(BATCH_BOUNDS[company].seconds, splits * split_seconds(costs)) / costs->token;
+    return (int)MAX(least, MIN(tokens, INT_MAX / 2));
 }
 
 static int compare_places(const void *left, const void *right) {

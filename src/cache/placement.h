@@ -14,8 +14,14 @@ struct costs {
 void costs_note_batch(struct costs *costs, int tokens, double seconds);
 void costs_note_copy(struct costs *costs, double seconds);
 
-// The most tokens to read at once while other requests wait for their turn.
-int costs_shared_batch(const struct costs *costs);
+enum company {
+    COMPANY_NONE,
+    COMPANY_PRESENT,  // other requests wait for their turn
+    COMPANY_EXPECTED, // this is idle work, which any request cuts short
+};
+
+// The most tokens to read at once.
+int costs_batch_limit(const struct costs *costs, enum company company);
 
 // A position that a later request may want to resume at.
 struct place {

@@ -32,10 +32,15 @@ void spill_awaited_below(const struct tree *tree, struct node *node) {
 }
 
 void cache_spill_path(struct cache *cache, int holder) {
-    // The reply's end is left out: reading a reply again is quick beside what the others spare.
-    for (struct node *node = cache->tips[holder]; node; node = node->parent)
-        if (is_awaited(node) && node->checkpoint->kind != CHECKPOINT_REPLY_END)
+    // Those in the reply are left out: reading it again is quick beside what the others spare.
+    bool deepest = true;
+    for (struct node *node = cache->tips[holder]; node; node = node->parent) {
+        if (!node->checkpoint || node->generated)
+            continue;
+        if (deepest || is_awaited(node))
             spill_checkpoint(&cache->tree, node);
+        deepest = false;
+    }
 }
 
 static int latest_first(const void *left, const void *right) {

@@ -92,7 +92,7 @@ struct node *tree_insert(struct tree *tree, struct cache_key key, int prompt_cou
         node->generated &= node->first >= prompt_count;
     }
     while (node->end < key.count) {
-        int end = MIN(key.count, (node->end / TREE_BLOCK + 1) * TREE_BLOCK);
+        int end = MIN(key.count, (node->end / ROW_BLOCK + 1) * ROW_BLOCK);
         if (node->end < prompt_count)
             end = MIN(end, prompt_count);
         node = add_child(tree, node, key.tokens + node->end, end - node->end);

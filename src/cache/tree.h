@@ -1,7 +1,7 @@
 // The nodes of the cache and the count of their bytes. Only tree.c allocates or frees what a node owns.
 //
 // Invariants, all checked by cache_check_integrity:
-// - Siblings start with different tokens, and no edge crosses a multiple of TREE_BLOCK.
+// - Siblings start with different tokens, and no edge crosses a multiple of ROW_BLOCK.
 // - `holds` counts the held paths through a node. Each ends at the end of a node.
 // - If the model has rows, a node that is not held has its rows, and a node with rows has a parent with rows.
 // - `window_users` counts the checkpoints whose [window_first, end) covers the node, which has window rows if and only
@@ -10,9 +10,6 @@
 #pragma once
 
 #include "cache/cache.h"
-
-// Bounds the copy when an edge is split, and is the step in which a dense model's rows are evicted.
-enum { TREE_BLOCK = 256 };
 
 // How much something was wanted, and when. It fades; see interest.c.
 struct interest {

@@ -100,12 +100,7 @@ static bool learn_layout(struct engine *engine, enum memory_kind kind) {
 
 static bool add_probe_runs(struct row_runs *runs, size_t row_bytes) {
     enum { HALF = PROBE_TOKENS / 2 }; // two runs, so that cutting and joining are tried too
-    for (int first = 0; row_bytes && first < PROBE_TOKENS; first += HALF) {
-        row_runs_add(runs, first, HALF, blob_new(HALF * row_bytes));
-        if (!runs->items[runs->count - 1].rows)
-            return false;
-    }
-    return true;
+    return !row_bytes || (row_runs_reserve(runs, 0, HALF, row_bytes) && row_runs_reserve(runs, HALF, HALF, row_bytes));
 }
 
 static bool save_probe(struct engine *engine, struct snapshot *snapshot) {

@@ -19,6 +19,7 @@ struct engine {
     struct kernel_hook *kernels;   // owned, or NULL
     struct llama_batch batch;      // owned
     int *logits_index;             // owned; for each slot, its place in the latest batch
+    _Atomic double deadline;       // set from any thread; 0 for none
 
     struct ledger ledger;
     int cells_reached; // the most cells in use since the cache was last packed

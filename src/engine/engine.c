@@ -2,6 +2,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "engine/context.h"
@@ -11,6 +12,15 @@
 // Attention over fewer stray cells than this is not worth a copy of every slot.
 enum { STRAY_CELLS_TOLERATED = 1024 };
 
+static bool is_past_deadline(void *context) {
+    double deadline = ((struct engine *)context)->deadline;
+    return deadline > 0 && clock_now() > deadline;
+}
+
+void engine_set_deadline(struct engine *engine, double deadline) {
+    engine->deadline = deadline;
+}
+
 struct engine *engine_open(const struct model *model, const struct engine_options *options, struct error *error) {
     const struct model_facts *facts = model_facts(model);
     struct llama_context_params params = *model_context_params(model);
@@ -19,6 +29,8 @@ struct engine *engine_open(const struct model *model, const struct engine_option
     engine->logits_index = alloc_zeroed((size_t)facts->slots, sizeof *engine->logits_index);
     if (options->own_kernels && !facts->uses_gpu)
         engine->kernels = kernel_hook_new(&params);
+    params.abort_callback = is_past_deadline;
+    params.abort_callback_data = engine;
     engine->context = llama_init_from_model(model_handle(model), params);
     if (!engine->context) {
         fail(error, ERROR_INVALID, "the engine cannot make a context of %u tokens; try a smaller -c, or -v for more",

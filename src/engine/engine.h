@@ -49,6 +49,9 @@ enum decode_result {
 // One span for each slot at most, within the shape's `call_tokens` and `mixes_lengths`.
 enum decode_result engine_decode(struct engine *engine, const struct span *spans, int count);
 
+// From any thread: a decode on the CPU that is still running at `deadline`, by clock_now, fails.
+void engine_set_deadline(struct engine *engine, double deadline);
+
 // The logits that `slot`'s span asked for in the latest call, valid until the next one.
 const float *engine_logits(struct engine *engine, int slot);
 

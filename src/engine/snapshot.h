@@ -23,6 +23,9 @@ struct memory_layout {
     size_t state_bytes;      // the recurrent state; 0 if there is none or, as with opaque states, its size varies
 };
 
+// Stored rows are cut at multiples of this. It bounds the copy when a run is split, and is the step of eviction.
+enum { ROW_BLOCK = 256 };
+
 // The rows of tokens [first, first + count), one whole row after another.
 struct row_run {
     int first;
@@ -59,4 +62,20 @@ const char *memory_kind_name(enum memory_kind kind);
 
 // Takes over the caller's reference to `rows`.
 void row_runs_add(struct row_runs *runs, int first, int count, struct blob *rows);
+
+// Adds a run of unwritten rows, unless memory is short.
+bool row_runs_reserve(struct row_runs *runs, int first, int count, size_t row_bytes);
+
+// Where the last run ends, or 0.
+int row_runs_end(const struct row_runs *runs);
+
+// Shares those runs of `earlier` that start before the first of `runs`. The last of them may overlap it.
+void row_runs_prepend(struct row_runs *runs, const struct row_runs *earlier);
+
+// The row at `position` among `count` runs, or NULL.
+uint8_t *row_runs_find(const struct row_run *runs, size_t count, size_t row_bytes, int position);
+
+// Copies every row of `to` from `from`, or fails if that lacks one.
+bool row_runs_fill(struct row_runs *to, const struct row_runs *from, size_t row_bytes);
+
 void snapshot_free(struct snapshot *snapshot);

@@ -115,21 +115,6 @@ static void copy_block(const struct section_block *block, uint8_t *data, uint8_t
     }
 }
 
-static uint8_t *find_row(const struct row_run *runs, size_t count, size_t row_bytes, int position) {
-    size_t low = 0;
-    while (low < count) {
-        size_t middle = (low + count) / 2;
-        const struct row_run *run = &runs[middle];
-        if (position < run->first)
-            count = middle;
-        else if (position - run->first >= run->count)
-            low = middle + 1;
-        else
-            return run->rows->data + (size_t)(position - run->first) * row_bytes;
-    }
-    return NULL;
-}
-
 static bool take_expected(struct text *bytes, const uint8_t *expected, size_t size) {
     const char *start = take(bytes, size);
     return start && memcmp(start, expected, size) == 0;
@@ -164,7 +149,7 @@ bool section_read(const struct section_format *format, struct text *bytes, const
         missing += runs[i].count;
     uint8_t **rows = alloc_zeroed(cells, sizeof *rows);
     for (size_t i = 0; i < cells; i++, cell += format->cell_bytes) {
-        rows[i] = find_row(runs, count, format->row_bytes, (int)load_u32(cell));
+        rows[i] = row_runs_find(runs, count, format->row_bytes, (int)load_u32(cell));
         if (!rows[i])
             continue;
         // The sequence id is ignored on loading. Zeroing it makes a row the same whichever slot computed it.
@@ -196,7 +181,7 @@ bool section_write(const struct section_format *format, const struct row_runs *r
     uint8_t **rows = alloc_zeroed(cells, sizeof *rows);
     bool whole = true;
     for (uint32_t i = 0; whole && i < cells; i++) {
-        rows[i] = find_row(runs->items, runs->count, format->row_bytes, first + (int)i);
+        rows[i] = row_runs_find(runs->items, runs->count, format->row_bytes, first + (int)i);
         whole = rows[i] != NULL;
     }
     if (whole) {

@@ -14,6 +14,7 @@ struct batch {
     struct batch_end ends[SCHEDULER_MAX_SLOTS];
     int count;
     int tokens;
+    bool warming;    // it is then the only span
     int read_tokens; // those of `tokens` that belong to prompts
 };
 
@@ -23,6 +24,7 @@ static void add_span(struct batch *batch, const struct slot *slot, struct batch_
     batch->ends[batch->count] = end;
     batch->spans[batch->count++] =
         (struct span){slot->id, task->tokens.ids + slot->tokens.count, count, end.position == task->tokens.count};
+    batch->warming = task->warming;
     batch->tokens += count;
     batch->read_tokens += task_is_reading(slot) ? count : 0;
 }
@@ -53,18 +55,23 @@ static struct slot *next_reader(struct scheduler *scheduler, const struct batch 
     return best;
 }
 
-static void add_prompts(struct scheduler *scheduler, struct batch *batch) {
+static enum company company(const struct scheduler *scheduler) {
     int running = 0;
     FOR_EACH_SLOT (slot, scheduler) {
+        if (slot->task && slot->task->warming)
+            return COMPANY_EXPECTED;
         running += slot->task != NULL;
     }
-    int limit = scheduler->shape->call_tokens;
-    if (running > 1)
-        limit = MIN(limit, batch->tokens + costs_shared_batch(&scheduler->costs));
+    return running > 1 ? COMPANY_PRESENT : COMPANY_NONE;
+}
+
+static void add_prompts(struct scheduler *scheduler, struct batch *batch) {
+    int limit =
+        MIN(scheduler->shape->call_tokens, batch->tokens + costs_batch_limit(&scheduler->costs, company(scheduler)));
     for (struct slot *slot; batch->tokens < limit && (slot = next_reader(scheduler, batch));) {
         const struct reading *reading = &slot->task->reading;
         struct batch_end end = {.position = MIN(reading->end, slot->tokens.count + limit - batch->tokens)};
-        if (slot->cached && scheduler->shape->layout.kind != MEMORY_DENSE)
+        if (slot->cached && !slot->task->warming && scheduler->shape->layout.kind != MEMORY_DENSE)
             end = placement_next(reading, &scheduler->costs, slot->tokens.count, limit - batch->tokens);
         add_span(batch, slot, end);
         if (!scheduler->shape->mixes_lengths)
@@ -74,13 +81,17 @@ static void add_prompts(struct scheduler *scheduler, struct batch *batch) {
 
 static void count_batch(struct scheduler *scheduler, const struct batch *batch, double seconds) {
     struct scheduler_status *status = &scheduler->status;
+    costs_note_batch(&scheduler->costs, batch->tokens, seconds);
+    if (batch->warming) {
+        status->warmed_tokens += (uint64_t)batch->tokens;
+        return;
+    }
     double read_share = (double)batch->read_tokens / batch->tokens;
     status->decode_calls++;
     status->decoded_spans += (uint64_t)batch->count;
     status->read_tokens += (uint64_t)batch->read_tokens;
     status->read_seconds += seconds * read_share;
     status->generation_seconds += seconds * (1 - read_share);
-    costs_note_batch(&scheduler->costs, batch->tokens, seconds);
 }
 
 static void accept_batch(struct scheduler *scheduler, const struct batch *batch) {
@@ -97,13 +108,16 @@ static void accept_batch(struct scheduler *scheduler, const struct batch *batch)
         if (batch->ends[i].checkpoint)
             slot_save_checkpoint(scheduler, slot, batch->ends[i].kind, NULL);
         int unsaved = slot->tokens.count - MAX(slot->rows_offered, slot->task->reading.start);
-        if (scheduler->shape->unified && unsaved >= UNSAVED_ROWS)
+        bool due = batch->ends[i].checkpoint && persist_is_due(scheduler, slot);
+        if (due || (scheduler->shape->unified && unsaved >= UNSAVED_ROWS))
             slot_save_rows(scheduler, slot);
+        if (due)
+            persist_slot(scheduler, slot, true);
     }
 }
 
 static void retry_task(struct scheduler *scheduler, struct slot *slot) {
-    if (++slot->task->failures < FAILURES_MAX) {
+    if (!slot->task->warming && ++slot->task->failures < FAILURES_MAX) {
         task_requeue(scheduler, slot);
         return;
     }
@@ -163,7 +177,7 @@ static void run(struct scheduler *scheduler, const struct batch *batch) {
 }
 
 void batch_run(struct scheduler *scheduler) {
-    struct batch batch;
+    struct batch batch; // too large to zero for every token
     batch.count = batch.tokens = batch.read_tokens = 0;
     add_replies(scheduler, &batch);
     if (!scheduler->shape->mixes_lengths) {

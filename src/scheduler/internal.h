@@ -10,6 +10,7 @@
 
 #include "cache/placement.h"
 #include "scheduler/scheduler.h"
+#include "store/store.h"
 
 // A job from its submission to its end.
 struct task {
@@ -20,6 +21,12 @@ struct task {
     struct reading reading;
     bool admitted; // at least once
     bool follows;  // it is waiting for another task to read their common prefix
+    bool warming;  // it reads a guess, and no client waits for it
+    bool opens;    // it is the first request of its conversation
+    struct store_match stored;
+    struct store_load *load; // owned, or NULL
+    struct snapshot loaded;  // owned; what the load gave, with the tree's rows before it
+    bool load_tried;
     int failures;
     double admitted_at;
     double answering_since;
@@ -32,7 +39,9 @@ struct slot {
     struct tenant tenant;
     bool cached; // the cache and other slots may use its state
     struct cache_use use;
-    int rows_offered; // to the cache, whether or not it took them
+    int rows_offered;          // to the cache, whether or not it took them
+    struct store_match stored; // how much of its tokens the store has been given
+    bool owes_rows;            // to the store, which the tree had no room to pass on
 };
 
 struct scheduler {
@@ -42,6 +51,10 @@ struct scheduler {
     bool live_only;                   // the cache keeps nothing that leaves a slot
     struct slot *slots;               // owned
     struct task *waiting;             // owned; oldest first
+    struct store *store;              // borrowed, or NULL
+    bool warms;
+    struct guess *guesses;      // owned; newest first
+    uint8_t wrong_guesses[256]; // in a row, by a hash of the client
     struct costs costs;
     bool shortest_first; // alternates, so that neither short nor long prompts starve
     struct scheduler_status status;
@@ -50,6 +63,10 @@ struct scheduler {
     bool started;
     pthread_mutex_t lock;
     pthread_cond_t wake;
+    pthread_cond_t command_done;
+    bool woken;                        // under the lock; something has happened since the thread last looked
+    struct guess *new_guesses;         // under the lock; owned
+    struct command *commands;          // under the lock; borrowed from the threads that wait for them
     struct task *inbox;                // under the lock; owned; newest first
     uint64_t submitted;                // under the lock
     bool stopping;                     // under the lock
@@ -59,7 +76,11 @@ struct scheduler {
 #define FOR_EACH_SLOT(slot, scheduler)                                                                                 \
     for (struct slot * (slot) = (scheduler)->slots; (slot) < (scheduler)->slots + (scheduler)->shape->slots; (slot)++)
 
+// scheduler.c: from any thread.
+void scheduler_wake(void *scheduler);
+
 // task.c: a task's life in a slot.
+struct task *task_new(struct job *job);
 struct cache_key task_key(const struct task *task);
 int task_unread(const struct slot *slot);
 bool task_is_reading(const struct slot *slot);
@@ -67,18 +88,56 @@ void task_report_progress(const struct slot *slot);
 void task_advance(struct scheduler *scheduler, struct slot *slot, const float *logits);
 void task_finish(struct scheduler *scheduler, struct slot *slot, enum job_end end);
 void task_requeue(struct scheduler *scheduler, struct slot *slot);
-void task_end(struct task *task, enum job_end end);
+void task_interrupt(struct scheduler *scheduler, struct slot *slot);
+void task_end(struct scheduler *scheduler, struct task *task, enum job_end end);
 
 // slot.c: a slot's state, to and from the cache.
+struct cache_key slot_key(const struct slot *slot);
 void slot_hold(struct scheduler *scheduler, struct slot *slot);
 void slot_save_checkpoint(struct scheduler *scheduler, struct slot *slot, enum checkpoint_kind kind,
                           const float *logits);
 void slot_save_rows(struct scheduler *scheduler, struct slot *slot);
+void slot_adopt_checkpoint(struct scheduler *scheduler, struct slot *slot, const struct snapshot *snapshot);
+bool slot_export_rows(struct scheduler *scheduler, struct slot *slot, int first, int end, struct snapshot *snapshot);
 void slot_clear(struct scheduler *scheduler, struct slot *slot);
 struct slot *slot_stalest(struct scheduler *scheduler, const struct slot *spared, const struct slot *last_resort);
 
+// plan.c: where and how a task would start.
+struct plan {
+    struct slot *slot; // NULL if none is idle
+    int resume;        // tokens that need no reading
+    enum { FROM_TREE, FROM_STORE, FROM_SLOT } source;
+    struct slot *donor;
+    int borrowed; // rows that the donor gives
+    struct cache_match match;
+    double merit;
+};
+int plan_common(const struct slot *slot, const struct task *task);
+struct plan plan_task(struct scheduler *scheduler, const struct task *task);
+
 // admit.c: gives slots to waiting tasks.
-void admit_waiting(struct scheduler *scheduler);
+bool admit_waiting(struct scheduler *scheduler);
+bool admit_warming(struct scheduler *scheduler, struct task *task, int unread_min);
 
 // batch.c: one round of decoding for the tasks in slots.
 void batch_run(struct scheduler *scheduler);
+
+// persist.c: the store.
+void persist_take(void *scheduler, struct cache_key key, struct snapshot *snapshot);
+bool persist_is_due(const struct scheduler *scheduler, const struct slot *slot);
+void persist_slot(struct scheduler *scheduler, struct slot *slot, bool with_checkpoints);
+bool persist_step(struct scheduler *scheduler);
+void persist_everything(struct scheduler *scheduler);
+void persist_poll(struct scheduler *scheduler, struct task *task);
+bool persist_awaits_load(struct scheduler *scheduler, struct task *task, int resume, int tree_rows);
+void persist_drop_load(struct scheduler *scheduler, struct task *task);
+
+// warm.c: guesses at the next requests.
+void warm_collect(struct scheduler *scheduler);
+void warm_judge(struct scheduler *scheduler, const struct task *task);
+bool warm_start(struct scheduler *scheduler);
+void warm_yield(struct scheduler *scheduler);
+void warm_free(struct scheduler *scheduler);
+
+// commands.c: slot files.
+void commands_run(struct scheduler *scheduler, bool stopping);

@@ -39,6 +39,7 @@ struct job_report {
     int read_tokens;   // of the prompt, so far
     double prompt_seconds;
     double generation_seconds;
+    bool continued; // most of the prompt had been seen before
     struct error error;
 };
 
@@ -53,6 +54,7 @@ struct job {
     const struct job_listener *listener;
     void *owner;
 
-    atomic_bool cancelled; // set through scheduler_cancel
+    int stored_resume, stored_rows; // set by scheduler_prepare
+    atomic_bool cancelled;          // set through scheduler_cancel
     struct job_report report;
 };

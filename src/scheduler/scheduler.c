@@ -2,11 +2,15 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "scheduler/internal.h"
 
 // libllama builds graphs and our kernels keep tiles on the stack; macOS would give a thread only 512 KiB.
 enum { STACK_BYTES = 16 << 20 };
+
+// At shutdown a batch may run this long, which leaves the store most of the time before a supervisor kills us.
+static const double LAST_BATCH_SECONDS = 0.75;
 
 struct scheduler *scheduler_new(struct engine *engine, const struct scheduler_options *options) {
     struct scheduler *scheduler = alloc_zeroed(1, sizeof *scheduler);
@@ -14,11 +18,15 @@ struct scheduler *scheduler_new(struct engine *engine, const struct scheduler_op
     assert(shape->slots <= SCHEDULER_MAX_SLOTS);
     scheduler->engine = engine;
     scheduler->live_only = options->cache_bytes == 0;
+    scheduler->store = options->store;
+    // A guess would take the slot of the only checkpoints there are.
+    scheduler->warms = options->warming && !scheduler->live_only;
     scheduler->cache = cache_new(&(struct cache_settings){
         .layout = shape->layout,
         .logits_bytes = (size_t)shape->vocab_size * sizeof(float),
         .budget = options->cache_bytes,
         .holders = shape->slots,
+        .sink = {options->store ? persist_take : NULL, scheduler},
     });
     scheduler->slots = alloc_zeroed((size_t)shape->slots, sizeof *scheduler->slots);
     for (int id = 0; id < shape->slots; id++)
@@ -26,6 +34,7 @@ struct scheduler *scheduler_new(struct engine *engine, const struct scheduler_op
     scheduler->status.cache_budget = scheduler->published.cache_budget = options->cache_bytes;
     pthread_mutex_init(&scheduler->lock, NULL);
     pthread_cond_init(&scheduler->wake, NULL);
+    pthread_cond_init(&scheduler->command_done, NULL);
     return scheduler;
 }
 
@@ -37,9 +46,11 @@ void scheduler_free(struct scheduler *scheduler) {
         tokens_free(&slot->tokens);
     }
     free(scheduler->slots);
+    warm_free(scheduler);
     cache_free(scheduler->cache);
     pthread_mutex_destroy(&scheduler->lock);
     pthread_cond_destroy(&scheduler->wake);
+    pthread_cond_destroy(&scheduler->command_done);
     free(scheduler);
 }
 
@@ -77,7 +88,7 @@ static void end_tasks(struct scheduler *scheduler, bool stopping) {
         struct task *task = *link;
         if (must_end(task->job, stopping, &end)) {
             *link = task->next;
-            task_end(task, end);
+            task_end(scheduler, task, end);
         } else {
             link = &task->next;
         }
@@ -88,8 +99,8 @@ static void publish_status(struct scheduler *scheduler) {
     struct scheduler_status *status = &scheduler->status;
     status->running = status->waiting = 0;
     FOR_EACH_SLOT (slot, scheduler) {
-        status->slots[slot->id].processing = slot->task != NULL;
-        status->running += slot->task != NULL;
+        status->slots[slot->id].processing = slot->task && !slot->task->warming;
+        status->running += status->slots[slot->id].processing;
     }
     for (const struct task *task = scheduler->waiting; task; task = task->next)
         status->waiting++;
@@ -102,22 +113,45 @@ static void publish_status(struct scheduler *scheduler) {
     pthread_mutex_unlock(&scheduler->lock);
 }
 
+static bool any_slot_busy(const struct scheduler *scheduler) {
+    FOR_EACH_SLOT (slot, scheduler) {
+        if (slot->task)
+            return true;
+    }
+    return false;
+}
+
 bool scheduler_step(struct scheduler *scheduler) {
+    warm_collect(scheduler);
     empty_inbox(scheduler);
     end_tasks(scheduler, false);
-    admit_waiting(scheduler);
+    commands_run(scheduler, false);
+    if (scheduler->waiting)
+        warm_yield(scheduler);
+    bool worked = admit_waiting(scheduler);
+    worked |= persist_step(scheduler);
+    worked |= any_slot_busy(scheduler) || (!scheduler->waiting && warm_start(scheduler));
     publish_status(scheduler);
     batch_run(scheduler);
     publish_status(scheduler);
-    return scheduler->status.running || scheduler->status.waiting;
+    return worked;
+}
+
+void scheduler_wake(void *context) {
+    struct scheduler *scheduler = context;
+    pthread_mutex_lock(&scheduler->lock);
+    scheduler->woken = true;
+    pthread_cond_signal(&scheduler->wake);
+    pthread_mutex_unlock(&scheduler->lock);
 }
 
 static void *run(void *context) {
     struct scheduler *scheduler = context;
     for (bool busy = false;; busy = scheduler_step(scheduler)) {
         pthread_mutex_lock(&scheduler->lock);
-        while (!busy && !scheduler->inbox && !scheduler->stopping)
+        while (!busy && !scheduler->woken)
             pthread_cond_wait(&scheduler->wake, &scheduler->lock);
+        scheduler->woken = false;
         bool stopping = scheduler->stopping;
         pthread_mutex_unlock(&scheduler->lock);
         if (stopping)
@@ -137,38 +171,51 @@ void scheduler_start(struct scheduler *scheduler) {
 
 void scheduler_stop(struct scheduler *scheduler) {
     pthread_mutex_lock(&scheduler->lock);
+    bool stopped = scheduler->stopping;
     scheduler->stopping = true;
-    pthread_cond_signal(&scheduler->wake);
     pthread_mutex_unlock(&scheduler->lock);
+    if (stopped)
+        return;
+    scheduler_wake(scheduler);
+    engine_set_deadline(scheduler->engine, clock_now() + LAST_BATCH_SECONDS);
     if (scheduler->started)
         pthread_join(scheduler->thread, NULL);
-    scheduler->started = false;
+    warm_yield(scheduler);
     empty_inbox(scheduler);
     end_tasks(scheduler, true);
+    commands_run(scheduler, true);
+    persist_everything(scheduler);
+}
+
+void scheduler_prepare(const struct scheduler *scheduler, struct job *job) {
+    if (!scheduler->store || !job->use_cache)
+        return;
+    struct store_match stored =
+        store_find(scheduler->store, (struct cache_key){&job->tenant, job->prompt, job->prompt_count});
+    job->stored_resume = stored.resume;
+    job->stored_rows = stored.rows;
 }
 
 void scheduler_submit(struct scheduler *scheduler, struct job *job) {
     assert(0 < job->prompt_count && job->prompt_count < scheduler->shape->context);
-    struct task *task = alloc_zeroed(1, sizeof *task);
-    task->job = job;
-    tokens_append(&task->tokens, job->prompt, job->prompt_count);
+    struct task *task = task_new(job);
     pthread_mutex_lock(&scheduler->lock);
     bool stopping = scheduler->stopping;
     if (!stopping) {
         task->number = ++scheduler->submitted;
         task->next = scheduler->inbox;
         scheduler->inbox = task;
-        pthread_cond_signal(&scheduler->wake);
     }
     pthread_mutex_unlock(&scheduler->lock);
     enum job_end end;
     if (stopping && must_end(job, true, &end))
-        task_end(task, end);
+        task_end(scheduler, task, end);
+    scheduler_wake(scheduler);
 }
 
 void scheduler_cancel(struct scheduler *scheduler, struct job *job) {
-    (void)scheduler; // it is awake while any job lives, and looks before each batch
     atomic_store(&job->cancelled, true);
+    scheduler_wake(scheduler);
 }
 
 void scheduler_status(struct scheduler *scheduler, struct scheduler_status *status) {

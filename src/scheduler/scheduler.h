@@ -12,6 +12,7 @@ enum { SCHEDULER_MAX_SLOTS = 255 }; // libllama has 256 sequences, and the engin
 struct scheduler_options {
     size_t cache_bytes;  // 0 keeps only the latest checkpoints of live sequences; SIZE_MAX is no limit
     struct store *store; // borrowed until scheduler_stop, which gives it the latest conversations; or NULL
+    bool warming;
 };
 
 struct slot_status {
@@ -25,7 +26,7 @@ struct slot_status {
 
 // Totals since the start, then the present state.
 struct scheduler_status {
-    uint64_t read_tokens, cached_tokens, generated_tokens;
+    uint64_t read_tokens, cached_tokens, generated_tokens, warmed_tokens;
     uint64_t decode_calls, decoded_spans;
     double read_seconds, generation_seconds;
     int longest_sequence;
@@ -42,12 +43,19 @@ struct scheduler *scheduler_new(struct engine *engine, const struct scheduler_op
 // Starts the thread.
 void scheduler_start(struct scheduler *scheduler);
 
-// What the thread does in a loop: admit, decode one round and save. Returns whether any job is left.
+// What the thread does in a loop: admit, decode one round and save. False means that there is nothing to do
+// until a job, a guess or a load arrives.
 bool scheduler_step(struct scheduler *scheduler);
 
 // Ends every job as JOB_FAILED with ERROR_UNAVAILABLE and joins the thread. Later submissions end likewise, at once.
 void scheduler_stop(struct scheduler *scheduler);
 void scheduler_free(struct scheduler *scheduler);
+
+// Looks the job up in the store. Call it before submitting, on a thread that may wait for a disk.
+void scheduler_prepare(const struct scheduler *scheduler, struct job *job);
+
+// `tokens` is how the request after the finished job `source` will probably start. From any thread; both are copied.
+void scheduler_warm(struct scheduler *scheduler, const struct job *source, const struct tokens *tokens);
 
 // These three are safe from any thread, and do not wait for a batch. Jobs with the same prompt read it once.
 void scheduler_submit(struct scheduler *scheduler, struct job *job);

@@ -6,6 +6,14 @@
 #include "base/memory.h"
 #include "scheduler/internal.h"
 
+struct task *task_new(struct job *job) {
+    struct task *task = alloc_zeroed(1, sizeof *task);
+    task->job = job;
+    task->stored = (struct store_match){job->stored_resume, job->stored_rows};
+    tokens_append(&task->tokens, job->prompt, job->prompt_count);
+    return task;
+}
+
 struct cache_key task_key(const struct task *task) {
     return (struct cache_key){&task->job->tenant, task->tokens.ids, task->tokens.count};
 }
@@ -37,15 +45,22 @@ static void free_task(struct task *task) {
     free(task);
 }
 
-void task_end(struct task *task, enum job_end end) {
+void task_end(struct scheduler *scheduler, struct task *task, enum job_end end) {
+    persist_drop_load(scheduler, task);
     task->job->listener->done(task->job, end);
     free_task(task);
 }
 
 // Keeps the work done, so that the next turn, a retry or the task itself can go on from here.
 static void leave_slot(struct scheduler *scheduler, struct slot *slot) {
-    slot_save_checkpoint(scheduler, slot, CHECKPOINT_REPLY_END, NULL);
+    struct task *task = slot->task;
+    slot_save_checkpoint(scheduler, slot, task->warming ? CHECKPOINT_STABLE : CHECKPOINT_REPLY_END, NULL);
     slot_save_rows(scheduler, slot);
+    if (!task->warming) { // a guess reaches the store with the request that proves it right
+        persist_slot(scheduler, slot, task->opens || persist_is_due(scheduler, slot));
+        slot->owes_rows = true;
+        task->stored = slot->stored;
+    }
     slot->task = NULL;
     if (!slot->cached)
         slot_clear(scheduler, slot);
@@ -56,7 +71,7 @@ static void finish(struct scheduler *scheduler, struct slot *slot, enum job_end 
     struct task *task = slot->task;
     task->job->listener->done(task->job, end);
     task->job = NULL;
-    if (logits)
+    if (logits && !task->warming)
         slot_save_checkpoint(scheduler, slot, CHECKPOINT_PROMPT_END, logits);
     leave_slot(scheduler, slot);
     free_task(task);
@@ -66,10 +81,18 @@ void task_finish(struct scheduler *scheduler, struct slot *slot, enum job_end en
     finish(scheduler, slot, end, NULL);
 }
 
+// Ends the task without a copy, for a request that is waiting. The slot keeps what was read.
+void task_interrupt(struct scheduler *scheduler, struct slot *slot) {
+    slot_hold(scheduler, slot);
+    task_end(scheduler, slot->task, JOB_CANCELLED);
+    slot->task = NULL;
+}
+
 void task_requeue(struct scheduler *scheduler, struct slot *slot) {
     struct task *task = slot->task;
     leave_slot(scheduler, slot);
     slot_clear(scheduler, slot);
+    task->load_tried = false;
     reading_free(&task->reading);
     struct task **link = &scheduler->waiting;
     while (*link && (*link)->number < task->number)
@@ -88,8 +111,10 @@ void task_advance(struct scheduler *scheduler, struct slot *slot, const float *l
     job->report.generation_seconds = clock_now() - task->answering_since;
     task->failures = 0;
     struct job_step step = job->listener->next(job, logits);
-    scheduler->status.generated_tokens++;
-    scheduler->status.slots[slot->id].generated_tokens = task->tokens.count - job->prompt_count + 1;
+    if (!task->warming) {
+        scheduler->status.generated_tokens++;
+        scheduler->status.slots[slot->id].generated_tokens = task->tokens.count - job->prompt_count + 1;
+    }
     if (step.stop || task->tokens.count + 1 >= scheduler->shape->context) {
         finish(scheduler, slot, step.stop ? JOB_STOPPED : JOB_CONTEXT_FULL, first ? logits : NULL);
         return;

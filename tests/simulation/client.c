@@ -38,6 +38,7 @@ void request_send(struct request *request, struct scheduler *scheduler, const st
         .listener = &listener,
         .owner = request,
     };
+    scheduler_prepare(scheduler, &request->job);
     scheduler_submit(scheduler, &request->job);
 }
 

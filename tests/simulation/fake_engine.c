@@ -200,6 +200,10 @@ enum decode_result engine_decode(struct engine *engine, const struct span *spans
     return failed ? DECODE_FAILED : DECODE_DONE;
 }
 
+void engine_set_deadline(struct engine *engine, double deadline) {
+    (void)engine, (void)deadline; // its decodes take no real time
+}
+
 const float *engine_logits(struct engine *engine, int slot) {
     return engine->logits + (ptrdiff_t)slot * engine->settings.shape.vocab_size;
 }

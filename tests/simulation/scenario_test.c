@@ -25,7 +25,8 @@ struct piece {
 
 static struct server start(struct fake_settings settings, size_t budget) {
     struct engine *engine = fake_open(&settings);
-    return (struct server){engine, scheduler_new(engine, &(struct scheduler_options){.cache_bytes = budget})};
+    return (struct server){engine,
+                           scheduler_new(engine, &(struct scheduler_options){.cache_bytes = budget, .warming = true})};
 }
 
 static void stop(struct server server) {
@@ -191,6 +192,65 @@ static void an_edit_resumes_at_its_message(struct fake_settings settings) {
     stop(server);
 }
 
+static void idle(struct server server) {
+    while (scheduler_step(server.scheduler))
+        ;
+}
+
+// One turn of a template that ends its prompt in text which the next request lacks. `next` is the guess at that one.
+static int take_turn(struct server server, int length, const struct piece *next) {
+    struct request request = {.reply_tokens = 5, .mark_count = 1, .marks = {{length, MARK_STABLE}}};
+    submit(server, &request, PROMPT({1, length}, {77, 3}));
+    while (!request.done)
+        scheduler_step(server.scheduler);
+    struct tokens guess = {0};
+    for (; next->count; next++)
+        append_text(&guess, next->seed, next->count);
+    scheduler_warm(server.scheduler, &request.job, &guess);
+    tokens_free(&guess);
+    return await(server, &request);
+}
+
+static void a_warmed_turn_reads_only_its_new_message(struct fake_settings settings) {
+    struct server server = start(settings, SIZE_MAX);
+    take_turn(server, 500, PROMPT({1, 800}));
+    idle(server);
+    assert_int_equal(status_of(server).warmed_tokens, 300);
+    assert_int_equal(status_of(server).read_tokens, 503);
+    assert_int_equal(ask(server, PROMPT({1, 500}, {77, 3})), 0); // asking again is still free
+    assert_int_equal(ask(server, PROMPT({1, 820})), 20);
+    stop(server);
+}
+
+static void a_request_cuts_warming_short_and_keeps_its_work(struct fake_settings settings) {
+    struct server server = start(settings, SIZE_MAX);
+    take_turn(server, 500, PROMPT({1, 3000}));
+    for (int step = 0; step < 3; step++)
+        scheduler_step(server.scheduler);
+    int warmed = (int)status_of(server).warmed_tokens;
+    assert_in_range(warmed, 3 * 16, 3 * 50); // a batch takes 50 ms at most
+    ask(server, PROMPT({2, 40}));
+    assert_int_equal(status_of(server).warmed_tokens, warmed);
+    idle(server);
+    assert_int_equal(status_of(server).warmed_tokens, 2500);
+    stop(server);
+}
+
+static void warming_stops_for_wrong_guesses_until_one_is_right(struct fake_settings settings) {
+    struct server server = start(settings, SIZE_MAX);
+    for (int length = 500; length < 1000; length += 100) {
+        take_turn(server, length, PROMPT({1, length}, {78, 50}));
+        idle(server);
+    }
+    assert_int_equal(status_of(server).warmed_tokens, 2 * 50);
+    for (int length = 1000; length <= 1100; length += 100) {
+        take_turn(server, length, PROMPT({1, length + 60}));
+        idle(server);
+    }
+    assert_int_equal(status_of(server).warmed_tokens, 2 * 50 + 60);
+    stop(server);
+}
+
 struct scenario {
     void (*run)(struct fake_settings settings);
 };
@@ -265,6 +325,9 @@ int main(void) {
         SCENARIO(an_uncached_request_leaves_no_trace),
         SCENARIO(a_short_request_does_not_pay_for_an_idle_neighbour),
         SCENARIO(an_edit_resumes_at_its_message),
+        SCENARIO(a_warmed_turn_reads_only_its_new_message),
+        SCENARIO(a_request_cuts_warming_short_and_keeps_its_work),
+        SCENARIO(warming_stops_for_wrong_guesses_until_one_is_right),
         cmocka_unit_test(neighbouring_window_checkpoints_share_rows),
         cmocka_unit_test(checkpoints_add_at_most_three_percent_to_a_cold_prompt),
     };

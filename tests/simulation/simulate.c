@@ -31,7 +31,7 @@ struct world {
 };
 
 struct totals {
-    long requests, prompt_tokens, cached_tokens, cancelled, failed, restores, no_room;
+    long requests, prompt_tokens, cached_tokens, cancelled, failed, restores, no_room, warmed_tokens;
 };
 
 static void require(const struct world *world, bool holds, const char *fault) {
@@ -57,7 +57,8 @@ static void open_world(struct world *world, uint64_t seed) {
     world->settings.fail_one_in = one_in(random, 3) ? 60 : 0;
     world->settings.seed = seed;
     world->engine = fake_open(&world->settings);
-    struct scheduler_options options = {.cache_bytes = budgets[random_below(random, COUNT_OF(budgets))]};
+    struct scheduler_options options = {.cache_bytes = budgets[random_below(random, COUNT_OF(budgets))],
+                                        .warming = true};
     world->scheduler = scheduler_new(world->engine, &options);
 }
 
@@ -133,6 +134,16 @@ static void remember(struct world *world, const struct request *request) {
         tokens_append(history, request->reply.ids, request->reply.count);
 }
 
+// A guess at the next prompt: some of this one, and more. It is remembered, so that it may come true.
+static void guess(struct world *world, const struct request *request) {
+    struct tokens *history = &world->histories[random_below(&world->random, HISTORIES)];
+    history->count = 0;
+    int dropped = random_below(&world->random, 20);
+    tokens_append(history, request->prompt.ids, MAX(0, request->prompt.count - dropped));
+    append_text(history, mix(world->random, 2), random_below(&world->random, 100));
+    scheduler_warm(world->scheduler, &request->job, history);
+}
+
 static void check_cache(struct world *world) {
     const char *fault = cache_check_integrity(world->scheduler->cache);
     require(world, !fault, fault);
@@ -146,6 +157,8 @@ static void live(struct world *world, struct totals *totals) {
             if (request->done) {
                 check_request(world, request, totals);
                 remember(world, request);
+                if (request->tenant != TENANTS && one_in(&world->random, 4))
+                    guess(world, request);
                 request_free(request);
                 ended++;
                 quiet_steps = 0;
@@ -170,6 +183,7 @@ static void live(struct world *world, struct totals *totals) {
 static void close_world(struct world *world, struct totals *totals) {
     totals->restores += fake_counts(world->engine).restores;
     totals->no_room += fake_counts(world->engine).no_room;
+    totals->warmed_tokens += (long)world->scheduler->status.warmed_tokens;
     scheduler_free(world->scheduler);
     engine_close(world->engine);
     for (int i = 0; i < HISTORIES; i++)
@@ -191,8 +205,8 @@ int main(int argc, char **argv) {
         close_world(&world, &totals);
     }
     printf("{\"requests\": %ld, \"prompt_tokens\": %ld, \"cached_tokens\": %ld, \"cancelled\": %ld, \"failed\": %ld, "
-           "\"restores\": %ld, \"no_room\": %ld}\n",
+           "\"restores\": %ld, \"no_room\": %ld, \"warmed_tokens\": %ld}\n",
            totals.requests, totals.prompt_tokens, totals.cached_tokens, totals.cancelled, totals.failed,
-           totals.restores, totals.no_room);
+           totals.restores, totals.no_room, totals.warmed_tokens);
     return 0;
 }

@@ -17,7 +17,7 @@ def test_100000_random_requests_get_the_logits_of_a_cold_run():
     assert totals["requests"] == 100_000
     # The run proves something only if it reached these paths.
     assert totals["cached_tokens"] > totals["prompt_tokens"] / 4
-    assert min(totals["restores"], totals["cancelled"], totals["no_room"]) > 100
+    assert min(totals["restores"], totals["cancelled"], totals["no_room"], totals["warmed_tokens"]) > 100
 
 
 def test_the_simulation_catches_a_rule_that_is_off_by_one():
