@@ -22,3 +22,12 @@ add_executable(kernel_speed EXCLUDE_FROM_ALL bench/kernel_speed.c)
 target_link_libraries(kernel_speed PRIVATE kernels)
 add_executable(perplexity EXCLUDE_FROM_ALL bench/perplexity.c)
 target_link_libraries(perplexity PRIVATE engine)
+
+# Instrumenting every inlined vector temporary makes one of these files take minutes to compile. ASan's bounds checks
+# and UBSan's arithmetic ones stay; no fuzzer runs a kernel.
+if(REPRISE_FUZZ)
+  set_source_files_properties(${isa_sources} PROPERTIES COMPILE_FLAGS "-g1 -fno-sanitize=all")
+elseif(REPRISE_SANITIZE)
+  set_source_files_properties(${isa_sources} PROPERTIES COMPILE_FLAGS
+    "-g1 -fno-sanitize-address-use-after-scope -fno-sanitize=null,alignment,pointer-overflow,object-size")
+endif()
