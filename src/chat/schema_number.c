@@ -110,7 +110,7 @@ static int order_so_far(const struct comparison *bound, struct comparison_state 
     return state.order;
 }
 
-static struct comparison_state after_digit(const struct comparison *bound, struct comparison_state state, char digit) {
+static struct comparison_state after_digit(const struct comparison *bound, struct comparison_state state, int digit) {
     int size = state.in_decimals ? bound->decimals : bound->whole;
     int other = state.place < size ? bound->digits[state.place + (state.in_decimals ? bound->whole : 0)] : '0';
     if (!state.in_decimals && state.place == size)
@@ -129,7 +129,7 @@ static bool visit_comparison(struct explorer *explorer, struct text name, void *
     struct comparison_state decimal_state = {state.negative, true, 0, order};
     explorer_add_edge(explorer, '-', '-', BYTES_OF(signed_state));
     explorer_add_edge(explorer, '.', '.', BYTES_OF(decimal_state));
-    for (char digit = '0'; digit <= '9'; digit++) {
+    for (int digit = '0'; digit <= '9'; digit++) {
         struct comparison_state next = after_digit(bound, state, digit);
         explorer_add_edge(explorer, (uint32_t)digit, (uint32_t)digit, BYTES_OF(next));
     }

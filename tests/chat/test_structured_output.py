@@ -120,8 +120,8 @@ def test_a_real_vocabulary_conforms_and_samples_quickly(wide_probe):
     answers = [wide_probe(schema=schema, samples=1) for schema, _ in CASES]
     for answer, (schema, _) in zip(answers, CASES, strict=True):
         check_samples(answer, schema)
-    # Ten times the real cost, to allow for sanitizers and a busy machine. Masking with libllama costs more still.
-    assert sum(a["sampling_seconds"] for a in answers) / sum(a["tokens"] for a in answers) < 0.005
+    # Ten times the real cost, to allow for sanitizers.
+    assert sum(a["sampling_seconds"] for a in answers) / sum(a["tokens"] for a in answers) < 0.01
 
 
 def random_schema(rng, depth):

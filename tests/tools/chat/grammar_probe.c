@@ -2,13 +2,18 @@
 //   in:  {"schema" | "gbnf" | "without", "spelling", "lenient", "raw_until", "texts": [...], "samples", "top_k"}
 //   out: {"error"}, or {"size", "seconds", "matches": [...], "samples": [...], "stuck", "tokens", "sampling_seconds"}
 // With a schema, it also gives "types" and "properties". Samples come from random logits.
-#include "base/clock.h"
+#include <time.h>
+
 #include "base/memory.h"
 #include "chat/schema.h"
 #include "engine/grammar.h"
 #include "vocab_fixture.h"
 
 enum { SAMPLE_TOKENS = 400 }; // a sample that has not ended by then is dropped
+
+static double cpu_seconds(void) {
+    return (double)clock() / CLOCKS_PER_SEC;
+}
 
 static struct text text_at(const json_t *string) {
     return (struct text){json_string_value(string), json_string_length(string)};
@@ -86,7 +91,7 @@ static void sample(const struct vocab *vocab, const struct grammar *grammar, con
         struct sampler *sampler = closing_sampler(vocab, integer_at(request, "top_k"), &seed);
         struct buffer text = {0};
         token_id id = 0;
-        double start = clock_now();
+        double start = cpu_seconds();
         sampler_constrain(sampler, grammar, TEXT(""));
         for (int step = 0; step < SAMPLE_TOKENS; step++, tokens++) {
             id = sampler_next(sampler, noise + random_below(&seed, vocab_size(vocab)));
@@ -94,7 +99,7 @@ static void sample(const struct vocab *vocab, const struct grammar *grammar, con
                 break;
             buffer_append_text(&text, vocab_piece(vocab, id));
         }
-        seconds += clock_now() - start;
+        seconds += cpu_seconds() - start;
         stuck += id == TOKEN_NONE;
         if (vocab_ends_generation(vocab, id) &&
             json_array_append_new(samples, json_stringn(buffer_text(&text).data, text.size)))
@@ -119,9 +124,9 @@ int main(int count, char **arguments) {
         json_t *request = json_loads(line, JSON_ALLOW_NUL, NULL);
         json_t *answer = json_object();
         struct error error;
-        double start = clock_now();
+        double start = cpu_seconds();
         struct grammar *grammar = build(fixture.vocab, request, answer, &error);
-        json_object_set_new(answer, "seconds", json_real(clock_now() - start));
+        json_object_set_new(answer, "seconds", json_real(cpu_seconds() - start));
         if (grammar) {
             json_object_set_new(answer, "matches", match_all(grammar, json_object_get(request, "texts")));
             sample(fixture.vocab, grammar, request, noise, answer);
