@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "chat/adapt_values.h"
 #include "chat/calls.h"
 
 #define FILLER "..." // stands for an assistant's turn that a template insists on
@@ -24,14 +25,6 @@ struct adapter {
     bool has_user;
     size_t call_count;
 };
-
-bool has_role(const json_t *message, const char *role) {
-    return text_equal(member_text(message, "role"), text_of(role));
-}
-
-bool is_instruction(const json_t *message) {
-    return has_role(message, "system") || has_role(message, "developer");
-}
 
 static void append_message(const struct adapter *adapter, json_t *list, struct text content) {
     json_t *message = json_copy(adapter->turn);
@@ -117,14 +110,12 @@ static void append_text(struct adapter *adapter, size_t index, const char *befor
 
 static void add_instruction(struct adapter *adapter, size_t index) {
     bool late = adapter->started && !adapter->traits->late_system;
-    if (index == 0 && adapter->out->explains_tools)
-        start_paragraph(adapter); // after our own list of tools
-    else if (!late)
-        enter_preamble(adapter);
-    else if (has_role(adapter->turn, "tool"))
-        start_paragraph(adapter);
-    else
+    if (late ? has_role(adapter->turn, "tool") : index == 0 && adapter->out->explains_tools)
+        start_paragraph(adapter); // after the result, or after our own list of tools
+    else if (late)
         enter_user(adapter, true);
+    else
+        enter_preamble(adapter);
     append_text(adapter, index, late ? "<system>\n" : "", late ? "\n</system>" : "");
 }
 
@@ -146,20 +137,6 @@ static void add_result(struct adapter *adapter, size_t index, const json_t *call
     json_object_set_new(adapter->turn, "tool_call_id",
                         call ? json_incref(json_object_get(call, "id")) : json_string("unmatched"));
     append_text(adapter, index, "", "");
-}
-
-// A new object. Text that is not a JSON object is kept under one key, so that the model sees what it wrote.
-static json_t *parse_arguments(json_t *arguments) {
-    if (json_is_object(arguments))
-        return json_incref(arguments);
-    struct text text = {json_string_value(arguments), json_string_length(arguments)};
-    if (!text.size || !text_trim(text).size)
-        return json_object();
-    json_t *parsed = json_loadb(text.data, text.size, JSON_ALLOW_NUL, NULL);
-    if (json_is_object(parsed))
-        return parsed;
-    json_decref(parsed);
-    return json_pack("{sO}", "invalid_json", arguments);
 }
 
 // Calls are numbered anew, so the client's ids never reach the prompt. Mistral's templates want nine characters.
@@ -223,33 +200,6 @@ static void add_calls(struct adapter *adapter, json_t *calls) {
     json_decref(calls);
 }
 
-// For each call, the index of the message in from..to that answers it, or 0. `used` is set for those, less `from`.
-static size_t *pair_results(const struct adapter *adapter, const json_t *calls, size_t from, size_t to, bool *used) {
-    size_t count = json_array_size(calls), *answers = alloc_zeroed(count, sizeof *answers);
-    json_t *waiting = json_object();
-    for (size_t i = count; i-- > 0;)
-        json_object_set_new_nocheck(waiting, member_text(json_array_get(calls, i), "id").data,
-                                    json_integer((json_int_t)i));
-    for (size_t at = from; at < to; at++) {
-        const json_t *message = json_array_get(adapter->messages, at);
-        const json_t *call = json_object_get(waiting, member_text(message, "tool_call_id").data);
-        used[at - from] = has_role(message, "tool") && call && !answers[json_integer_value(call)];
-        if (used[at - from])
-            answers[json_integer_value(call)] = at;
-    }
-    // Results whose ids say nothing answer the remaining calls in order.
-    for (size_t at = from, i = 0; at < to; at++) {
-        while (i < count && answers[i])
-            i++;
-        if (i < count && !used[at - from] && has_role(json_array_get(adapter->messages, at), "tool")) {
-            answers[i] = at;
-            used[at - from] = true;
-        }
-    }
-    json_decref(waiting);
-    return answers;
-}
-
 static void add_other(struct adapter *adapter, size_t index) {
     const json_t *message = json_array_get(adapter->messages, index);
     if (is_instruction(message)) {
@@ -269,7 +219,7 @@ static size_t add_exchange(struct adapter *adapter, const json_t *calls, size_t 
                           is_instruction(json_array_get(adapter->messages, to))))
         to++;
     bool *used = alloc_zeroed(to - from + 1, sizeof *used);
-    size_t *answers = pair_results(adapter, calls, from, to, used);
+    size_t *answers = pair_results(adapter->messages, calls, from, to, used);
     size_t group = adapter->traits->parallel_calls ? count : 1;
     for (size_t first = 0; first < count; first += group) {
         json_t *adapted = json_array();
@@ -291,23 +241,6 @@ static size_t add_exchange(struct adapter *adapter, const json_t *calls, size_t 
     return to;
 }
 
-// Templates read a description and parameters without asking whether there are any.
-static json_t *adapt_tools(const struct guard *guard, json_t *tools) {
-    json_t *complete = json_array();
-    for (size_t i = 0; i < json_array_size(tools); i++) {
-        json_t *tool = json_copy(json_array_get(tools, i)), *function = json_copy(json_object_get(tool, "function"));
-        if (!json_is_string(json_object_get(function, "description")))
-            json_object_set_new(function, "description", json_string(""));
-        if (!json_is_object(json_object_get(function, "parameters")))
-            json_object_set_new(function, "parameters", json_pack("{sss{}}", "type", "object", "properties"));
-        json_object_set_new(tool, "function", function);
-        json_array_append_new(complete, tool);
-    }
-    json_t *guarded = guard_json(guard, complete);
-    json_decref(complete);
-    return guarded;
-}
-
 // For a template that does not render the tools.
 static void explain_tools(struct adapter *adapter) {
     enter_preamble(adapter);
@@ -318,22 +251,6 @@ static void explain_tools(struct adapter *adapter) {
                                 "parameter_name", "value");
     calls_write(adapter->template->dialect.calls, example, &adapter->content);
     json_decref(example);
-}
-
-static json_t *adapt_settings(const struct guard *guard, const struct conversation *conversation) {
-    const char *effort = conversation->reasoning_effort;
-    bool no_effort = effort && strcmp(effort, "none") == 0, keep = conversation->preserve_reasoning;
-    json_t *settings = json_pack("{sbsbsbsbsb}", "enable_thinking",
-                                 conversation->reasoning != REASONING_OFF && !no_effort, "preserve_thinking", keep,
-                                 "clear_thinking", !keep, "truncate_history_thinking", !keep, "drop_thinking", !keep);
-    if (effort && !no_effort)
-        json_object_set_new(settings, "reasoning_effort", json_string(effort));
-    json_object_update(settings, conversation->template_arguments);
-    if (json_is_false(json_object_get(settings, "enable_thinking")) && !json_object_get(settings, "thinking"))
-        json_object_set_new(settings, "thinking", json_false());
-    json_t *guarded = guard_json(guard, settings);
-    json_decref(settings);
-    return guarded;
 }
 
 // Decides how a final assistant message is continued, and returns how many messages are to be rendered.

@@ -34,9 +34,10 @@ static bool is_guarded(const struct vocab *vocab, token_id id, struct text templ
     struct text piece = vocab_piece(vocab, id);
     if (vocab_is_control(vocab, id))
         return piece.size > 1;
-    bool tag = (text_starts_with(piece, TEXT("<|")) && text_ends_with(piece, TEXT("|>"))) ||
-               (text_starts_with(piece, TEXT("<｜")) && text_ends_with(piece, TEXT("｜>"))) ||
-               text_ends_with(piece, TEXT("_of_turn>"));
+    if (piece.size < sizeof "<||>" || piece.data[0] != '<' || piece.data[piece.size - 1] != '>')
+        return false;
+    bool tag = text_starts_with(piece, TEXT("<|")) || text_ends_with(piece, TEXT("|>")) ||
+               text_starts_with(piece, TEXT("<｜")) || text_ends_with(piece, TEXT("_of_turn>"));
     return tag && text_find(template_source, piece, 0) != TEXT_NOT_FOUND;
 }
 

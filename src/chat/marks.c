@@ -107,11 +107,11 @@ static void add_mark(struct chat_prompt *prompt, int position, enum mark_kind ki
     static const int ranks[] = {[MARK_MESSAGE] = 0, [MARK_TURN] = 1, [MARK_PREAMBLE] = 2, [MARK_STABLE] = 3};
     if (position <= 0 || position >= prompt->tokens.count)
         return;
-    struct mark *last = prompt->mark_count ? &prompt->marks[prompt->mark_count - 1] : NULL;
-    if (!last || last->position != position)
+    int last = prompt->mark_count - 1;
+    if (last < 0 || prompt->marks[last].position != position)
         prompt->marks[prompt->mark_count++] = (struct mark){position, kind};
-    else if (ranks[kind] > ranks[last->kind])
-        last->kind = kind;
+    else if (ranks[kind] > ranks[prompt->marks[last].kind])
+        prompt->marks[last].kind = kind;
 }
 
 static void record_places(const struct places *places, const int *positions, struct chat_prompt *prompt) {

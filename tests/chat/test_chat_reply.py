@@ -11,16 +11,19 @@ from chat_kit import (
     END_TOKEN,
     INLINE,
     REASONING_OFF,
+    REQUIRED,
     TOOLS,
     RefusedError,
     assistant,
     call,
     chat_fixture,  # noqa: F401
+    driver,
     result,
     shared,
     source,
     user,
 )
+from harness import model_path
 
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer", "minimum": 0, "maximum": 9}}, "required": ["n"]}
 GRAMMAR = '# "root" is [odd\nroot ::= word ("," word){1,2}\nword ::= "root" | [y#"]'
@@ -196,3 +199,11 @@ def test_a_continued_message_goes_on_where_it_stopped(chat):
     reply = chat.generate("so.\n</think>\n\nYes", messages=[user("Hi"), assistant("", "I think ")], **going_on)
     assert (reply["reasoning"], reply["text"]) == ("so.", "Yes")
     assert chat.generate(" 2}", messages=[user("Hi"), assistant('{"n":')], schema=SCHEMA, **going_on)["text"] == " 2}"
+
+
+def test_a_vocabulary_that_spells_every_marker_in_pieces(tmp_path):
+    with driver(model_path("llama"), tmp_path / "log") as pieces:
+        pieces.open("tagged")
+        options = {"tools": TOOLS[1:], "tool_choice": REQUIRED, "parallel_tool_calls": False}
+        reply = pieces.ask("generate", messages=[user("Hi")], script="abcdef", reasoning_budget=3, **options)
+    assert (reply["reasoning"], reply["text"], reply["calls"]) == ("abc", "", [["search_all", "{}"]])

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/memory.h"
 #include "chat/parser.h"
 #include "chat/reply.h"
@@ -20,6 +19,11 @@ struct session {
     struct chat_prompt prompt;
     struct error error;
 };
+
+// Unlike the wall clock, it does not depend on how busy the machine is.
+static double cpu_seconds(void) {
+    return (double)clock() / CLOCKS_PER_SEC;
+}
 
 static const char *string_at(const json_t *object, const char *key) {
     return json_string_value(json_object_get(object, key));
@@ -141,9 +145,9 @@ static json_t *parse_once(const struct session *session, const json_t *toolbox, 
 static json_t *parse(const struct session *session) {
     json_t *toolbox = steering_toolbox(&session->conversation), *results = json_array();
     size_t size = member_text(session->request, "output").size;
-    double started = clock_now();
+    double started = cpu_seconds();
     json_array_append_new(results, parse_once(session, toolbox, 0, 1));
-    double seconds = clock_now() - started;
+    double seconds = cpu_seconds() - started;
     for (size_t cut = 0; cut < size && !number_at(session->request, "bytewise_only", false); cut++) {
         json_t *result = parse_once(session, toolbox, cut, size);
         if (!json_equal(result, json_array_get(results, 0)))
@@ -182,11 +186,11 @@ static json_t *run_reply(const struct session *session, struct sampler *sampler,
         struct text piece = vocab_piece(session->vocab, id);
         if (text_starts_with(script, piece))
             script = text_slice(script, piece.size, script.size);
-        double started = clock_now();
+        double started = cpu_seconds();
         progress = reply_accept(reply, id);
         json_array_append_new(steps, json_pack("{sisbsbsisisf}", "id", id, "boundary", progress.boundary, "reasoning",
                                                progress.reasoning, "text", (int)parts->text.size, "calls",
-                                               (int)json_array_size(parts->calls), "seconds", clock_now() - started));
+                                               (int)json_array_size(parts->calls), "seconds", cpu_seconds() - started));
     }
     reply_finish(reply);
     free(logits);
@@ -231,10 +235,10 @@ static json_t *serve(struct session *session) {
     session->conversation = read_conversation(session->request);
     if (strcmp(op, "next") == 0)
         return next_prefix(session);
-    double started = clock_now();
+    double started = cpu_seconds();
     if (!chat_render(session->chat, &session->conversation, &session->prompt, &session->error))
         return NULL;
-    json_t *answer = strcmp(op, "render") == 0  ? describe_prompt(&session->prompt, clock_now() - started)
+    json_t *answer = strcmp(op, "render") == 0  ? describe_prompt(&session->prompt, cpu_seconds() - started)
                      : strcmp(op, "parse") == 0 ? parse(session)
                                                 : generate(session);
     chat_prompt_free(&session->prompt);
