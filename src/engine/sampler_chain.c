@@ -213,7 +213,7 @@ bool chain_init(struct chain *chain, const struct vocab *vocab, const struct sam
     if (!check_numbers(sampling, error) || !check_breakers(sampling, error))
         return false;
     struct sampling s = normalized(*sampling);
-    enum stage stages[CHAIN_LIMIT];
+    enum stage stages[CHAIN_LIMIT] = {0};
     bool named[CHAIN_LIMIT] = {0};
     for (const char *at = s.samplers; *at; at += *at == ';') {
         struct text name = {at, strcspn(at, ";")};
