@@ -132,7 +132,13 @@ static unsigned visibilities(const struct job *job, int tile) {
 // One head's share of the job's part of a tile. If the job's heads fill the cells, the shares are consecutive memory.
 static struct lookahead plan_lookahead(const struct job *job, const struct rows *rows, size_t width, int tile,
                                        int head) {
-    int lines = job->tokens * job->plan->group <= FEW_ROWS ? 4 : 1;
+    // The chances to fetch: one for every 16 components of each pass over the keys or values.
+    const struct attention *attention = job->plan->attention;
+    int head_rows = job->tokens * job->plan->group, passes = TILE / LANES / (REGISTERS > 16 || head_rows < 4 ? 4 : 2);
+    int chances = (attention->key_size * TILE / LANES / 2 +
+                   (attention->key_size + attention->value_size) * passes * ceil_div(head_rows, GROUP_ROWS)) /
+                  HEAD_STEP;
+    int lines = ceil_div((int)width * TILE / CACHE_LINE, chances);
     if (width * (size_t)job->heads == rows->token_stride && width == rows->head_stride) {
         const char *first = row_at(rows, tile * TILE, 0, job->stream);
         return (struct lookahead){
@@ -243,6 +249,7 @@ static void place_job(struct job *job, int block) {
     job->first_token = (plan->token_blocks - 1 - block / plan->head_blocks % plan->token_blocks) * plan->job_tokens;
     job->heads = MIN(plan->job_heads, plan->attention->kv_heads - job->first_head);
     job->tokens = MIN(plan->job_tokens, plan->attention->tokens - job->first_token);
+    job->tile.few_rows = job->tokens * plan->group <= 2 * GROUP_ROWS;
     job->rows = job->heads * job->tokens * plan->group;
 }
 
@@ -253,11 +260,12 @@ static struct job job_with_scratch(const struct plan *plan, struct worker *worke
     size_t floats_needed = 2 * tile_floats + rows * (size_t)attention->key_size;
     float *scratch = worker_private(worker, floats_needed * sizeof(float) + 2 * rows * softmax_size(attention));
     char *softmaxes = (char *)(scratch + floats_needed);
-    return (struct job){.plan = plan,
-                        .tile = {.attention = attention, .keys = scratch, .values = scratch + tile_floats},
-                        .queries = scratch + 2 * tile_floats,
-                        .running = softmaxes,
-                        .merged = softmaxes + rows * softmax_size(attention)};
+    return (struct job){
+        .plan = plan,
+        .tile = {.attention = attention, .key_scratch = scratch, .value_scratch = scratch + tile_floats},
+        .queries = scratch + 2 * tile_floats,
+        .running = softmaxes,
+        .merged = softmaxes + rows * softmax_size(attention)};
 }
 
 static int blocks_of(const struct plan *plan) {

@@ -29,10 +29,19 @@ struct lookahead {
     int rows_left, lines;
 };
 
+// The right side of a product. A row is cut into cache lines, which lie `line_stride` bytes apart.
+struct matrix {
+    const char *data;
+    size_t row_stride, line_stride;
+    bool halves; // f16 rather than floats
+};
+
 struct tile {
     const struct attention *attention;
-    // Both are matrices in strips of HEAD_STEP columns: keys [component][cell], values [cell][component].
-    float *keys, *values;
+    float *key_scratch, *value_scratch;
+    bool few_rows;        // then f16 is widened at each use, which is cheaper than a pass of its own
+    struct matrix keys;   // [component][cell]
+    struct matrix values; // [cell][component]
     bool values_are_finite;
     struct lookahead next_keys, next_values;
 };
@@ -53,6 +62,6 @@ INLINE struct softmax *softmax_at(const struct attention *attention, char *first
     return (struct softmax *)(first + index * softmax_size(attention));
 }
 
-// Widens the keys and values of the tile that starts at `cell`. Values are checked only if some cell is `masked`.
+// Prepares the keys and values of the tile that starts at `cell`. Values are checked only if some cell is `masked`.
 void ISA(tile_load)(struct tile *tile, int cell, int head, int stream, bool masked);
 void ISA(tile_attend)(struct tile *tile, const struct row_group *group);

@@ -45,6 +45,12 @@ INLINE __m128i pack_lanes(words x) {
 INLINE floats load_halves(const void *source) {
     return _mm256_cvtph_ps(load_16_bytes(source));
 }
+INLINE floats splat_half(uint16_t x) {
+    return _mm256_cvtph_ps(_mm_set1_epi16((short)x));
+}
+INLINE words join_halves(words low, words high) {
+    return (words)_mm256_blend_epi16((__m256i)low, (__m256i)high, 0xaa);
+}
 INLINE floats low_halves(words x) {
     return _mm256_cvtph_ps(pack_lanes((words)((ints)(x << 16) >> 16)));
 }
@@ -98,9 +104,12 @@ INLINE ints dot_bytes(ints partial, words a, words b) {
     return (ints)((shorts)partial + (shorts)_mm256_maddubs_epi16((__m256i)a, (__m256i)b));
 }
 
-INLINE words dot_scale(ints scale) {
-    return ((words)scale & 0xffff) | (words)scale << 16;
+INLINE words dot_scale(words pairs, bool high) {
+    const words low_twice = {0x01000100, 0x05040504, 0x09080908, 0x0d0c0d0c,
+                             0x01000100, 0x05040504, 0x09080908, 0x0d0c0d0c};
+    return (words)_mm256_shuffle_epi8((__m256i)pairs, (__m256i)(low_twice + (high ? 0x02020202U : 0)));
 }
+
 INLINE ints dot_fold(ints total, ints partial, words scale) {
     return dot_shorts(total, (words)partial, scale);
 }

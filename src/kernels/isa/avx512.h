@@ -35,6 +35,12 @@ INLINE float sum_lanes(floats x) {
 INLINE floats load_halves(const void *source) {
     return _mm512_cvtph_ps(_mm256_loadu_si256(source));
 }
+INLINE floats splat_half(uint16_t x) {
+    return _mm512_cvtph_ps(_mm256_set1_epi16((short)x));
+}
+INLINE words join_halves(words low, words high) {
+    return (low & 0xffff) | (high & 0xffff0000);
+}
 INLINE floats low_halves(words x) {
     return _mm512_cvtph_ps(_mm512_cvtepi32_epi16((__m512i)x));
 }
@@ -83,8 +89,8 @@ INLINE ints dot_bytes(ints partial, words a, words b) {
     return (ints)_mm512_dpbusd_epi32((__m512i)partial, (__m512i)a, (__m512i)b);
 }
 
-INLINE words dot_scale(ints scale) {
-    return (words)scale;
+INLINE words dot_scale(words pairs, bool high) {
+    return (words)((ints)(high ? pairs : pairs << 16) >> 16);
 }
 INLINE ints dot_fold(ints total, ints partial, words scale) {
     return total + partial * (ints)scale;

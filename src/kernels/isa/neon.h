@@ -38,6 +38,12 @@ INLINE floats fma_lanes(floats a, floats b, floats c) {
 INLINE floats load_halves(const void *source) {
     return (floats)vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(source)));
 }
+INLINE floats splat_half(uint16_t x) {
+    return (floats)vcvt_f32_f16(vreinterpret_f16_u16(vdup_n_u16(x)));
+}
+INLINE words join_halves(words low, words high) {
+    return (low & 0xffff) | (high & 0xffff0000);
+}
 INLINE floats low_halves(words x) {
     return (floats)vcvt_f32_f16(vreinterpret_f16_u16(vmovn_u32((uint32x4_t)x)));
 }
@@ -92,8 +98,8 @@ INLINE ints dot_bytes(ints partial, words a, words b) {
     return (ints)vdotq_s32((int32x4_t)partial, (int8x16_t)a, (int8x16_t)b);
 }
 
-INLINE words dot_scale(ints scale) {
-    return (words)scale;
+INLINE words dot_scale(words pairs, bool high) {
+    return (words)((ints)(high ? pairs : pairs << 16) >> 16);
 }
 INLINE ints dot_fold(ints total, ints partial, words scale) {
     return total + partial * (ints)scale;

@@ -60,12 +60,47 @@ INLINE size_t input_chunk_size(enum format format) {
     return sizeof(struct input_chunk) + (size_t)CHUNK * (method == BY_FLOATS ? 4 : method == BY_SHORTS ? 2 : 1);
 }
 
+// How many words of codes one partial sum can take, out of `steps`, before 16 bits could overflow.
+INLINE size_t safe_steps(enum format format, size_t steps) {
+    if (!DOT_IS_NARROW)
+        return steps;
+    return format == FORMAT_Q6_K ? 2 : format == FORMAT_Q5_K || format == FORMAT_Q5_0 ? 4 : steps;
+}
+
+INLINE words unit_scale(void) {
+    return dot_scale(splat_word(1), false);
+}
+
+// These two turn the exact integer total of a block into floats, and add it to a sum.
+INLINE floats add_block(floats sum, ints total, floats scale, const struct input_chunk *input, size_t block) {
+    return fma_lanes(to_floats(total), scale * input->scales[block], sum);
+}
+
+INLINE floats add_groups(enum format format, floats sum, ints total, const struct panel *panel, size_t side,
+                         const struct input_chunk *input) {
+    ints low = {0};
+    UNROLLED
+    for (size_t pair = 0; pair < CHUNK / group_size(format) / 2; pair++)
+        low = dot_shorts(low, panel->minimums[pair][side], load_word(input->sums + 2 * pair));
+    floats block = fma_lanes(to_floats(total), panel->scales[0][side], to_floats(-low) * panel->scales[1][side]);
+    return fma_lanes(block, splat(input->scales[0]), sum);
+}
+
 // `columns` is CHUNK, or fewer whole blocks at the end of a row.
 void ISA(round_input)(enum format format, struct input_chunk *out, const float *input, size_t columns);
 
-// Unpacks PANEL_ROWS rows. Meanwhile it prefetches as many bytes as it reads, from `ahead` on.
-void ISA(unpack_panel)(enum format format, struct panel *panel, const char *first, size_t stride, size_t columns,
-                       const char *ahead);
+// Some columns of PANEL_ROWS rows. While they are read, as many bytes are prefetched from `ahead` on.
+struct panel_source {
+    const char *first, *ahead;
+    size_t stride, columns;
+};
+
+void ISA(unpack_panel)(enum format format, struct panel *panel, const struct panel_source *source);
+
+// The product of PANEL_ROWS whole rows of quantized weights with one input, whose chunks lie `input_stride` apart. It
+// makes the same sums as the other two, but uses each code as it is unpacked. The panel is scratch.
+void ISA(multiply_directly)(enum format format, struct panel *panel, const struct panel_source *source,
+                            const char *input, size_t input_stride, floats sums[SIDES]);
 
 // Adds the panel's product with each input to that input's sums.
 void ISA(multiply_panel)(enum format format, const struct panel *panel, size_t columns, const char *inputs,

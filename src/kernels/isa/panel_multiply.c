@@ -12,11 +12,10 @@ struct operands {
     floats (*sums)[SIDES];
 };
 
-#define FOR_EACH_SUM(operands, t, s)                                                                                   \
+#define FOR_EACH(i, count)                                                                                             \
     UNROLLED                                                                                                           \
-    for (size_t t = 0; t < (operands)->count; t++)                                                                     \
-        UNROLLED                                                                                                       \
-    for (size_t s = 0; s < SIDES; s++)
+    for (size_t i = 0; (i) < (count); (i)++)
+#define FOR_EACH_SUM(operands, t, s) FOR_EACH(t, (operands)->count) FOR_EACH(s, SIDES)
 
 INLINE words input_word(const struct operands *o, size_t input, size_t step) {
     return load_word(o->inputs[input]->codes + 4 * step);
@@ -52,13 +51,6 @@ INLINE void dot_steps(const struct operands *o, ints partial[][SIDES], size_t fi
     }
 }
 
-// How many words of codes one partial sum can take, out of `steps`, before 16 bits could overflow.
-INLINE size_t safe_steps(enum format format, size_t steps) {
-    if (!DOT_IS_NARROW)
-        return steps;
-    return format == FORMAT_Q6_K ? 2 : format == FORMAT_Q5_K || format == FORMAT_Q5_0 ? 4 : steps;
-}
-
 INLINE void multiply_blocks(enum format format, const struct operands *o) {
     const size_t run = safe_steps(format, BLOCK / 4);
     for (size_t block = 0; block < o->columns / BLOCK; block++) {
@@ -72,13 +64,11 @@ INLINE void multiply_blocks(enum format format, const struct operands *o) {
             for (size_t step = 0; step < BLOCK / 4; step += run) {
                 dot_steps(o, partial, block * (BLOCK / 4) + step, run, false);
                 FOR_EACH_SUM (o, t, s)
-                    total[t][s] = dot_fold(total[t][s], partial[t][s], dot_scale((ints)splat_word(1)));
+                    total[t][s] = dot_fold(total[t][s], partial[t][s], unit_scale());
             }
         }
-        FOR_EACH_SUM (o, t, s) {
-            floats scale = o->panel->scales[block][s] * o->inputs[t]->scales[block];
-            o->sums[t][s] = fma_lanes(to_floats(total[t][s]), scale, o->sums[t][s]);
-        }
+        FOR_EACH_SUM (o, t, s)
+            o->sums[t][s] = add_block(o->sums[t][s], total[t][s], o->panel->scales[block][s], o->inputs[t], block);
     }
 }
 
@@ -95,15 +85,8 @@ INLINE void multiply_groups(enum format format, const struct operands *o) {
                 total[t][s] = dot_fold(total[t][s], partial[t][s], o->panel->group_scales[group][s]);
         }
     }
-    FOR_EACH_SUM (o, t, s) {
-        ints low = {0};
-        UNROLLED
-        for (size_t pair = 0; pair < groups / 2; pair++)
-            low = dot_shorts(low, o->panel->minimums[pair][s], load_word(o->inputs[t]->sums + 2 * pair));
-        floats sum =
-            fma_lanes(to_floats(total[t][s]), o->panel->scales[0][s], to_floats(-low) * o->panel->scales[1][s]);
-        o->sums[t][s] = fma_lanes(sum, splat(o->inputs[t]->scales[0]), o->sums[t][s]);
-    }
+    FOR_EACH_SUM (o, t, s)
+        o->sums[t][s] = add_groups(format, o->sums[t][s], total[t][s], o->panel, s, o->inputs[t]);
 }
 
 INLINE void multiply_some(enum format format, const size_t count, struct operands *o, const char *inputs,

@@ -14,18 +14,47 @@ struct side {
     const char *rows;
     size_t stride;
     const char *ahead;
+    // When `direct`, a constant, codes are not stored but multiplied with `input` into the block's `total`.
+    bool direct;
+    const struct input_chunk *input;
+    ints total;
 };
+
+// Takes four words of codes, from `step` on.
+INLINE void put_codes(enum format format, struct side *side, size_t step, const words codes[4]) {
+    const size_t run = safe_steps(format, 4);
+    ints partial = {0};
+    UNROLLED
+    for (size_t i = 0; i < 4; i++) {
+        if (!side->direct) {
+            side->panel->codes[step + i][side->index] = codes[i];
+            continue;
+        }
+        words input = load_word(side->input->codes + 4 * (step + i));
+        partial =
+            method_of(format) == BY_SHORTS ? dot_shorts(partial, codes[i], input) : dot_bytes(partial, codes[i], input);
+        if (method_of(format) == BY_SHORTS ? i < 3 : (i + 1) % run != 0)
+            continue;
+        words scale = method_of(format) == BY_GROUPS
+                          ? side->panel->group_scales[4 * step / group_size(format)][side->index]
+                          : unit_scale();
+        ints total = method_of(format) == BY_SHORTS ? side->total + partial : dot_fold(side->total, partial, scale);
+        KEEP_IN_REGISTER(total);
+        side->total = total;
+        partial = (ints){0};
+    }
+}
 
 // Reads 16 bytes of each row.
 INLINE void read_words(words out[4], struct side *side, size_t offset) {
     load_across(out, side->rows + offset, side->stride);
 }
 
-// Prefetches the memory that stands for bytes [from, to) of each row's block.
-INLINE void fetch_ahead(const struct side *side, const size_t from, const size_t to) {
+// Prefetches the memory that stands for `count` bytes of each row's block.
+INLINE void fetch_ahead(const struct side *side, size_t from, const size_t count) {
     UNROLLED
-    for (size_t at = from * LANES; at < to * LANES; at += CACHE_LINE)
-        prefetch(side->ahead + at);
+    for (size_t at = 0; at < count * LANES; at += CACHE_LINE)
+        prefetch_stream(side->ahead + from * LANES + at);
 }
 
 INLINE words even_bytes(words x) {
@@ -40,7 +69,7 @@ INLINE void unpack_floats(enum format format, struct side *side, size_t block) {
     UNROLLED
     for (size_t i = 0; i < BLOCK / 8; i++) {
         floats columns[8];
-        fetch_ahead(side, i * bytes, (i + 1) * bytes);
+        fetch_ahead(side, i * bytes, bytes);
         widen_across(format, columns, side->rows + i * bytes, side->stride);
         UNROLLED
         for (size_t j = 0; j < 8; j++)
@@ -49,19 +78,24 @@ INLINE void unpack_floats(enum format format, struct side *side, size_t block) {
 }
 
 INLINE void unpack_q8_0(struct side *side, size_t block) {
-    words bytes[8];
-    fetch_ahead(side, 0, 34);
-    read_words(bytes, side, 0);
-    side->panel->scales[block][side->index] = low_halves(bytes[0]);
-    read_words(bytes, side, 2);
-    read_words(bytes + 4, side, 18);
+    words bytes[4];
+    side->panel->scales[block][side->index] = scales_across(side->rows, side->stride);
     UNROLLED
-    for (size_t i = 0; i < 8; i++) {
+    for (size_t half = 0; half < 2; half++) {
+        fetch_ahead(side, 16 * half, half ? 18 : 16);
+        read_words(bytes, side, 2 + 16 * half);
+        words codes[8];
+        UNROLLED
+        for (size_t i = 0; i < 4; i++) {
+            codes[2 * i] = even_bytes(bytes[i]);
+            codes[2 * i + 1] = odd_bytes(bytes[i]);
+            bytes[i] ^= (uint32_t)zero_code(FORMAT_Q8_0) * 0x01010101U;
+        }
         if (method_of(FORMAT_Q8_0) == BY_SHORTS) {
-            side->panel->codes[block * 16 + 2 * i][side->index] = even_bytes(bytes[i]);
-            side->panel->codes[block * 16 + 2 * i + 1][side->index] = odd_bytes(bytes[i]);
+            put_codes(FORMAT_Q8_0, side, 16 * block + 8 * half, codes);
+            put_codes(FORMAT_Q8_0, side, 16 * block + 8 * half + 4, codes + 4);
         } else {
-            side->panel->codes[block * 8 + i][side->index] = bytes[i] ^ (uint32_t)zero_code(FORMAT_Q8_0) * 0x01010101U;
+            put_codes(FORMAT_Q8_0, side, 8 * block + 4 * half, bytes);
         }
     }
 }
@@ -69,18 +103,21 @@ INLINE void unpack_q8_0(struct side *side, size_t block) {
 // Q4_0 and Q5_0.
 INLINE void unpack_nibbles(enum format format, struct side *side, size_t block) {
     const size_t size = format_bytes(format, BLOCK);
-    words header[4], nibbles[4];
+    words header[4], nibbles[4], codes[4];
     fetch_ahead(side, 0, size);
     read_words(header, side, 0);
     read_words(nibbles, side, size - 16);
     side->panel->scales[block][side->index] = low_halves(header[0]);
     words fifths = header[0] >> 16 | header[1] << 16;
     UNROLLED
-    for (size_t i = 0; i < 8; i++) {
-        words codes = nibbles[i % 4] >> (i / 4 * 4) & LOW_NIBBLES;
-        if (format == FORMAT_Q5_0) // the multiplier moves each of four bits to bit 4 of its own byte
-            codes |= (fifths >> (4 * i) & 15) * 0x02040810U & FIFTH_BITS;
-        side->panel->codes[block * 8 + i][side->index] = codes;
+    for (size_t high = 0; high < 2; high++) {
+        UNROLLED
+        for (size_t i = 0; i < 4; i++) {
+            codes[i] = nibbles[i] >> (4 * high) & LOW_NIBBLES;
+            if (format == FORMAT_Q5_0) // the multiplier moves each of four bits to bit 4 of its own byte
+                codes[i] |= (fifths >> (16 * high + 4 * i) & 15) * 0x02040810U & FIFTH_BITS;
+        }
+        put_codes(format, side, 8 * block + 4 * high, codes);
     }
 }
 
@@ -88,7 +125,8 @@ INLINE void unpack_nibbles(enum format format, struct side *side, size_t block) 
 INLINE void store_four_groups(struct side *side, size_t n, words scales, words minimums) {
     UNROLLED
     for (size_t i = 0; i < 4; i++)
-        side->panel->group_scales[4 * n + i][side->index] = dot_scale((ints)(scales << (24 - 8 * i)) >> 24);
+        side->panel->group_scales[4 * n + i][side->index] =
+            dot_scale(i % 2 ? odd_bytes(scales) : even_bytes(scales), i >= 2);
     side->panel->minimums[2 * n][side->index] = even_bytes(minimums);
     side->panel->minimums[2 * n + 1][side->index] = odd_bytes(minimums);
 }
@@ -96,7 +134,7 @@ INLINE void store_four_groups(struct side *side, size_t n, words scales, words m
 // Q4_K and Q5_K. Each run of 32 bytes holds one group in its low nibbles and the next in its high ones.
 INLINE void unpack_q4_k(enum format format, struct side *side) {
     const size_t start = format_bytes(format, CHUNK) - 128;
-    words header[4], fifths[4], nibbles[4];
+    words header[4], fifths[4], nibbles[4], codes[4];
     fetch_ahead(side, 0, start);
     read_words(header, side, 0);
     side->panel->scales[0][side->index] = low_halves(header[0]);
@@ -108,24 +146,25 @@ INLINE void unpack_q4_k(enum format format, struct side *side) {
         if (format == FORMAT_Q5_K)
             read_words(fifths, side, 16 + 16 * half);
         UNROLLED
-        for (size_t run = 0; run < 4; run++) {
-            fetch_ahead(side, start + 64 * half + 16 * run, start + 64 * half + 16 * run + 16);
-            read_words(nibbles, side, start + 32 * run + 16 * half);
-            UNROLLED
-            for (size_t i = 0; i < 8; i++) {
-                size_t group = 2 * run + i / 4;
-                words codes = nibbles[i % 4] >> (i / 4 * 4) & LOW_NIBBLES;
-                if (format == FORMAT_Q5_K)
-                    codes |= (group < 4 ? fifths[i % 4] << (4 - group) : fifths[i % 4] >> (group - 4)) & FIFTH_BITS;
-                side->panel->codes[group * 8 + half * 4 + i % 4][side->index] = codes;
+        for (size_t group = 0; group < 8; group++) {
+            if (group % 2 == 0) {
+                fetch_ahead(side, start + 64 * half + 8 * group, 16);
+                read_words(nibbles, side, start + 16 * group + 16 * half);
             }
+            UNROLLED
+            for (size_t i = 0; i < 4; i++) {
+                codes[i] = nibbles[i] >> (group % 2 * 4) & LOW_NIBBLES;
+                if (format == FORMAT_Q5_K)
+                    codes[i] |= (group < 4 ? fifths[i] << (4 - group) : fifths[i] >> (group - 4)) & FIFTH_BITS;
+            }
+            put_codes(format, side, 8 * group + 4 * half, codes);
         }
     }
 }
 
 // Codes stay unsigned: their zero of 32 acts as a minimum of 32 times each group's scale.
 INLINE void unpack_q6_k(struct side *side) {
-    words header[4], pairs[4], nibbles[4];
+    words header[4], pairs[4], nibbles[4], codes[4];
     fetch_ahead(side, 0, 18);
     read_words(header, side, 194);
     floats scale = low_halves(header[3] >> 16);
@@ -139,60 +178,92 @@ INLINE void unpack_q6_k(struct side *side) {
         size_t half = part / 2, within = part % 2;
         read_words(pairs, side, 128 + 16 * part);
         UNROLLED
-        for (size_t run = 0; run < 2; run++) {
-            fetch_ahead(side, 18 + 48 * part + 24 * run, 18 + 48 * part + 24 * run + 24);
-            read_words(nibbles, side, 64 * half + 32 * run + 16 * within);
-            UNROLLED
-            for (size_t i = 0; i < 8; i++) {
-                size_t quarter = run + i / 4 * 2;
-                words top = quarter < 3 ? pairs[i % 4] << (4 - 2 * quarter) : pairs[i % 4] >> 2;
-                side->panel->codes[32 * half + 8 * quarter + 4 * within + i % 4][side->index] =
-                    (nibbles[i % 4] >> (i / 4 * 4) & LOW_NIBBLES) | (top & TOP_PAIRS);
+        for (size_t turn = 0; turn < 4; turn++) {
+            size_t run = turn / 2, high = turn % 2, quarter = run + 2 * high;
+            if (!high) {
+                fetch_ahead(side, 18 + 48 * part + 24 * run, 24);
+                read_words(nibbles, side, 64 * half + 32 * run + 16 * within);
             }
+            UNROLLED
+            for (size_t i = 0; i < 4; i++) {
+                words top = quarter < 3 ? pairs[i] << (4 - 2 * quarter) : pairs[i] >> 2;
+                codes[i] = (nibbles[i] >> (4 * high) & LOW_NIBBLES) | (top & TOP_PAIRS);
+            }
+            put_codes(FORMAT_Q6_K, side, 32 * half + 8 * quarter + 4 * within, codes);
         }
     }
 }
 
-INLINE void unpack(enum format format, struct panel *panel, const char *first, size_t stride, size_t columns,
-                   const char *ahead) {
-    const int step = method_of(format) == BY_GROUPS ? CHUNK : BLOCK;
-    struct side side = {.panel = panel, .stride = stride, .ahead = ahead};
+INLINE size_t step_of(enum format format) {
+    return method_of(format) == BY_GROUPS ? CHUNK : BLOCK;
+}
+
+// Unpacks the block that the side points at, and moves on to the next.
+INLINE void unpack_block(enum format format, struct side *side, size_t block) {
+    if (method_of(format) == BY_FLOATS)
+        unpack_floats(format, side, block);
+    else if (format == FORMAT_Q8_0)
+        unpack_q8_0(side, block);
+    else if (method_of(format) == BY_BYTES)
+        unpack_nibbles(format, side, block);
+    else if (format == FORMAT_Q6_K)
+        unpack_q6_k(side);
+    else
+        unpack_q4_k(format, side);
+    side->rows += format_bytes(format, (int)step_of(format));
+    side->ahead += format_bytes(format, (int)step_of(format)) * LANES;
+}
+
+INLINE void unpack(enum format format, struct panel *panel, const struct panel_source *source) {
+    struct side side = {.panel = panel, .stride = source->stride, .ahead = source->ahead};
     for (side.index = 0; side.index < SIDES; side.index++) {
-        side.rows = first + side.index * LANES * stride;
-        for (size_t block = 0; block < columns / (size_t)step; block++) {
-            if (method_of(format) == BY_FLOATS)
-                unpack_floats(format, &side, block);
-            else if (format == FORMAT_Q8_0)
-                unpack_q8_0(&side, block);
-            else if (method_of(format) == BY_BYTES)
-                unpack_nibbles(format, &side, block);
-            else if (format == FORMAT_Q6_K)
-                unpack_q6_k(&side);
-            else
-                unpack_q4_k(format, &side);
-            side.rows += format_bytes(format, step);
-            side.ahead += format_bytes(format, step) * LANES;
-        }
+        side.rows = source->first + side.index * LANES * side.stride;
+        for (size_t block = 0, end = source->columns / step_of(format); block < end; block++)
+            unpack_block(format, &side, block);
     }
 }
 
-void ISA(unpack_panel)(enum format format, struct panel *panel, const char *first, size_t stride, size_t columns,
-                       const char *ahead) {
-#define CASE(name)                                                                                                     \
-    case name:                                                                                                         \
-        unpack(name, panel, first, stride, columns, ahead);                                                            \
-        break
-    switch (format) {
-        CASE(FORMAT_F32);
-        CASE(FORMAT_F16);
-        CASE(FORMAT_BF16);
-        CASE(FORMAT_Q8_0);
-        CASE(FORMAT_Q4_0);
-        CASE(FORMAT_Q5_0);
-        CASE(FORMAT_Q4_K);
-        CASE(FORMAT_Q5_K);
-        CASE(FORMAT_Q6_K);
-    case FORMAT_COUNT:
-        break;
+INLINE void multiply_directly(enum format format, struct panel *panel, const struct panel_source *source,
+                              const char *input, size_t input_stride, floats sums[SIDES]) {
+    const size_t step = step_of(format), columns = source->columns;
+    struct side side = {.panel = panel, .stride = source->stride, .ahead = source->ahead, .direct = true};
+    for (size_t half = 0; half < SIDES; half++) {
+        floats sum = splat(0);
+        side.rows = source->first + half * LANES * side.stride;
+        for (size_t column = 0; column < columns; column += step) {
+            size_t block = column % CHUNK / step;
+            side.input = (const struct input_chunk *)(input + column / CHUNK * input_stride);
+            side.total = method_of(format) == BY_BYTES ? (ints)load_word(&side.input->offsets[block]) : (ints){0};
+            unpack_block(format, &side, block);
+            sum = method_of(format) == BY_GROUPS
+                      ? add_groups(format, sum, side.total, panel, 0, side.input)
+                      : add_block(sum, side.total, panel->scales[block][0], side.input, block);
+        }
+        sums[half] = sum;
     }
+}
+
+// These give each format its own copy of a loop.
+#define WITH_FLOATS(format, function, ...)                                                                             \
+    ((format) == FORMAT_F32   ? function(FORMAT_F32, __VA_ARGS__)                                                      \
+     : (format) == FORMAT_F16 ? function(FORMAT_F16, __VA_ARGS__)                                                      \
+                              : function(FORMAT_BF16, __VA_ARGS__))
+#define WITH_QUANTIZED(format, function, ...)                                                                          \
+    ((format) == FORMAT_Q8_0   ? function(FORMAT_Q8_0, __VA_ARGS__)                                                    \
+     : (format) == FORMAT_Q4_0 ? function(FORMAT_Q4_0, __VA_ARGS__)                                                    \
+     : (format) == FORMAT_Q5_0 ? function(FORMAT_Q5_0, __VA_ARGS__)                                                    \
+     : (format) == FORMAT_Q4_K ? function(FORMAT_Q4_K, __VA_ARGS__)                                                    \
+     : (format) == FORMAT_Q5_K ? function(FORMAT_Q5_K, __VA_ARGS__)                                                    \
+                               : function(FORMAT_Q6_K, __VA_ARGS__))
+
+void ISA(multiply_directly)(enum format format, struct panel *panel, const struct panel_source *source,
+                            const char *input, size_t input_stride, floats sums[SIDES]) {
+    WITH_QUANTIZED(format, multiply_directly, panel, source, input, input_stride, sums);
+}
+
+void ISA(unpack_panel)(enum format format, struct panel *panel, const struct panel_source *source) {
+    if (method_of(format) == BY_FLOATS)
+        WITH_FLOATS(format, unpack, panel, source);
+    else
+        WITH_QUANTIZED(format, unpack, panel, source);
 }

@@ -115,17 +115,37 @@ static const char *weights_of(const struct plan *plan, size_t job) {
 }
 
 // A panel at the end of a matrix may lack rows. Those that it has are copied, so that nothing past the end is read.
-static void unpack_chunk(const struct plan *plan, const char *first, size_t rows, size_t columns, const char *ahead) {
+static void unpack_chunk(const struct plan *plan, struct panel_source source, size_t rows) {
     enum format format = plan->product->format;
-    size_t stride = plan->row_bytes;
     if (rows < PANEL_ROWS) {
-        stride = format_bytes(format, (int)columns);
-        memset(plan->padded + rows * stride, 0, (PANEL_ROWS - rows) * stride);
+        source.stride = format_bytes(format, (int)source.columns);
+        memset(plan->padded + rows * source.stride, 0, (PANEL_ROWS - rows) * source.stride);
         for (size_t row = 0; row < rows; row++)
-            memcpy(plan->padded + row * stride, first + row * plan->row_bytes, stride);
-        first = plan->padded;
+            memcpy(plan->padded + row * source.stride, source.first + row * plan->row_bytes, source.stride);
+        source.first = plan->padded;
     }
-    ISA(unpack_panel)(format, plan->panel, first, stride, columns, ahead);
+    ISA(unpack_panel)(format, plan->panel, &source);
+}
+
+static void sum_batch(const struct plan *plan, const struct batch *batch, struct panel_source source, size_t rows,
+                      floats (*sums)[SIDES]) {
+    enum format format = plan->product->format;
+    const uint32_t *inputs = plan->use_inputs + batch->first;
+    size_t chunk_bytes = format_bytes(format, CHUNK), input_stride = plan->inputs * plan->chunk_size;
+    if (batch->count == 1 && rows == PANEL_ROWS && method_of(format) != BY_FLOATS) {
+        ISA(multiply_directly)
+        (format, plan->panel, &source, plan->rounded + inputs[0] * plan->chunk_size, input_stride, *sums);
+        return;
+    }
+    memset(sums, 0, batch->count * sizeof *sums);
+    for (size_t chunk = 0; chunk < plan->chunks; chunk++) {
+        source.columns = chunk_columns(plan, chunk);
+        unpack_chunk(plan, source, rows);
+        ISA(multiply_panel)
+        (format, plan->panel, source.columns, plan->rounded + chunk * input_stride, inputs, batch->count, sums);
+        source.first += chunk_bytes;
+        source.ahead += chunk_bytes * PANEL_ROWS;
+    }
 }
 
 // `ahead` is the weights of the worker's next job.
@@ -133,17 +153,10 @@ static void run_job(const struct plan *plan, size_t job, const char *ahead) {
     const struct product *product = plan->product;
     const struct batch *batch = &plan->batches[job / plan->panels];
     size_t first_row = job % plan->panels * PANEL_ROWS, rows = MIN(PANEL_ROWS, (size_t)product->rows - first_row);
-    size_t chunk_bytes = format_bytes(product->format, CHUNK);
-    const char *weights = weights_of(plan, job);
     floats sums[MAX_BATCH][SIDES];
-    memset(sums, 0, batch->count * sizeof *sums);
-    for (size_t chunk = 0; chunk < plan->chunks; chunk++) {
-        size_t columns = chunk_columns(plan, chunk);
-        const char *inputs = plan->rounded + chunk * plan->inputs * plan->chunk_size;
-        unpack_chunk(plan, weights + chunk * chunk_bytes, rows, columns, ahead + chunk * chunk_bytes * PANEL_ROWS);
-        ISA(multiply_panel)
-        (product->format, plan->panel, columns, inputs, plan->use_inputs + batch->first, batch->count, sums);
-    }
+    sum_batch(plan, batch,
+              (struct panel_source){weights_of(plan, job), ahead, plan->row_bytes, (size_t)product->columns}, rows,
+              sums);
     for (size_t i = 0; i < batch->count; i++) {
         float *out = product->out + plan->uses[batch->first + i] * (size_t)product->rows + first_row;
         if (rows == PANEL_ROWS)

@@ -7,13 +7,16 @@
 //   any_bit             whether any bit is set
 //   nearest             floats to the nearest integers
 //   load_halves, low_halves   f16 from memory, or from the low half of each lane
+//   splat_half          one f16 in every lane
+//   join_halves         the low half of each lane from the first vector, and the high half from the second
 //   load_bytes, load_shorts   signed bytes and unsigned 16-bit numbers, one to a lane
 //   store_bytes, store_shorts the reverse
 //   load_across         16 bytes from each of LANES rows, as four vectors in which each lane is a row
 //   load_halves_across  the same for 8 f16 numbers, as eight vectors
 //   dot_shorts          adds the products of the two signed 16-bit numbers in each lane
 //   dot_bytes           adds the products of the four bytes in each lane to a partial sum
-//   dot_scale, dot_fold adds such a partial sum, times a small integer, to a 32-bit total
+//   dot_fold            adds such a partial sum, times a scale, to a 32-bit total
+//   dot_scale           makes that scale from the low or the high signed 16 bits of each lane
 //   flush_denormals, restore_denormals
 // DOT_IS_NARROW says that partial sums have 16 bits; DOT_IS_SIGNED, that the first factor of dot_bytes is signed.
 #pragma once
@@ -77,7 +80,7 @@ INLINE words load_word(const void *source) {
 INLINE floats load_half(const void *source) {
     uint16_t half;
     memcpy(&half, source, sizeof half);
-    return low_halves(splat_word(half));
+    return splat_half(half);
 }
 
 INLINE floats to_floats(ints x) {
@@ -91,6 +94,14 @@ INLINE floats magnitude(floats x) {
 }
 INLINE void prefetch(const void *address) {
     __builtin_prefetch(address, 0, 2);
+}
+
+// For a stream at memory speed. A CPU drops prefetches when its queue is full, and a line that was dropped stalls it
+// for the whole latency, so each line is asked for a second time somewhat later.
+INLINE void prefetch_stream(const char *address) {
+    enum { SECOND_TRY = 512 };
+    prefetch(address);
+    prefetch(address - SECOND_TRY);
 }
 
 // 2^x for x below 128, to a relative 3e-7. It is exactly 1 at 0, and exactly 0 from -127 down.

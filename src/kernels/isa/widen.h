@@ -40,3 +40,23 @@ INLINE void widen_across(enum format format, floats out[8], const char *first, s
         }
     }
 }
+
+// The f16 scales with which the blocks of LANES rows start.
+INLINE floats scales_across(const char *block, size_t stride) {
+    words header[4];
+    load_across(header, block, stride);
+    return low_halves(header[0]);
+}
+
+// Codes 0 to 15, or 16 to 31, of a block of Q8_0 or Q4_0 in each of LANES rows.
+INLINE void codes_across(enum format format, floats out[16], const char *block, size_t stride, size_t first) {
+    words bytes[4];
+    load_across(bytes, block + 2 + (format == FORMAT_Q8_0 ? first : 0), stride);
+    UNROLLED
+    for (size_t i = 0; i < 16; i++) {
+        if (format == FORMAT_Q8_0)
+            out[i] = to_floats((ints)(bytes[i / 4] << (24 - i % 4 * 8)) >> 24);
+        else
+            out[i] = to_floats((ints)(bytes[i / 4] >> (i % 4 * 8 + first / 4) & 15) - 8);
+    }
+}
