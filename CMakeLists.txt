@@ -7,6 +7,11 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-O2 -g -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes)
 add_compile_definitions(_GNU_SOURCE REPRISE_VERSION="${PROJECT_VERSION}")
 
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_C_COMPILER_LAUNCHER)
+  set(CMAKE_C_COMPILER_LAUNCHER "${CCACHE}")
+endif()
+
 option(REPRISE_WERROR "Treat warnings as errors" OFF)
 if(REPRISE_WERROR)
   add_compile_options(-Werror)

@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "api/endpoints.h"
+#include "api/forecast.h"
 #include "base/memory.h"
 #include "base/utf8.h"
 
@@ -77,6 +78,7 @@ void api_ready(struct api *api, const struct api_backend *backend) {
     buffer_append_string(&api->model_name, "");
     utf8_append_repaired(&api->model_name, text_of(backend->aliases.count ? backend->aliases.items[0] : file), true);
     api->backend = *backend;
+    api->forecaster = backend->warming ? forecaster_start(&api->backend) : NULL;
     api->started = time(NULL);
     byte_shares_measure(&api->byte_shares, model_vocab(backend->model));
     http_ready(api->server);
@@ -88,6 +90,7 @@ const char *api_url(const struct api *api) {
 
 void api_stop(struct api *api) {
     http_stop(api->server);
+    forecaster_stop(api->forecaster);
     for (size_t i = 0; i < COUNT_OF(api->slots); i++)
         json_decref(api->slots[i].settings);
     buffer_free(&api->model_name);

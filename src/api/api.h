@@ -9,6 +9,7 @@
 #include "scheduler/scheduler.h"
 
 struct api;
+struct identity;
 
 // What a request gets unless it asks otherwise. Start from api_defaults().
 struct api_defaults {
@@ -37,14 +38,17 @@ struct api_backend {
     struct scheduler *scheduler;
     struct string_list aliases; // replies carry the first; with none, the model's file name
     const char *build_info;     // our version and the engine's, for /props and system_fingerprint
+    bool warming;               // tell the scheduler how each chat will go on
     bool metrics;               // serve /metrics
     bool slots;                 // serve /slots
+    const char *slot_folder;    // where slots are saved, or NULL
+    struct identity *identity;  // that their files are bound to
     struct api_defaults defaults;
 };
 
 struct api_defaults api_defaults(void);
 
-// Opens the port. Every endpoint answers 503 until api_ready. Block SIGINT and SIGTERM first: threads start here.
+// Opens the port. Every endpoint answers 503 until api_ready. Threads start here.
 struct api *api_start(const struct http_options *options, struct error *error);
 
 // Copies `backend` and starts serving. The scheduler must have been started.

@@ -13,11 +13,12 @@ static bool read_tool_reference(struct transcript *transcript, const json_t *blo
     if (!field_required_string(block, "tool_name", &name, error))
         return false;
     json_t *deferred = transcript->request->tool_facts;
-    if (field(deferred, name))
+    if (transcript->role == ROLE_TOOL && field(deferred, name)) {
         transcript_load_tool(transcript, field(deferred, name));
-    else
+        json_object_del(deferred, name);
+    } else {
         transcript_add_text(transcript, text_of(name));
-    json_object_del(deferred, name);
+    }
     return true;
 }
 

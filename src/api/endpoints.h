@@ -14,6 +14,7 @@ struct slot_record {
 struct api {
     struct http_server *server;
     struct api_backend backend;
+    struct forecaster *forecaster; // owned; NULL without warming
     struct buffer model_name;
     json_int_t started;
     struct byte_shares byte_shares;

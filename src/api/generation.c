@@ -204,6 +204,7 @@ static bool strand_init(struct strand *strand, const struct chat_prompt *prompt,
         .listener = &listener,
         .owner = strand,
     };
+    scheduler_prepare(backend->scheduler, &strand->job);
     return strand->reply != NULL;
 }
 
@@ -245,6 +246,10 @@ void generation_start(struct generation *generation, struct http_exchange *excha
     generation->exchange = exchange;
     for (int i = 0; i < generation->count; i++)
         scheduler_submit(generation->scheduler, &generation->strands[i].job);
+}
+
+const struct job *generation_job(const struct generation *generation) {
+    return &generation->strands->job;
 }
 
 void generation_cancel(struct generation *generation) {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "api/endpoints.h"
+#include "api/forecast.h"
 #include "api/generation.h"
 #include "api/settings.h"
 #include "base/clock.h"
@@ -23,7 +24,8 @@ struct relay {
     bool started, cancelled;
 };
 
-static void relay_free(struct relay *relay) {
+static void relay_free(void *context) {
+    struct relay *relay = context;
     answer_free(&relay->answer);
     if (relay->generation)
         generation_free(relay->generation);
@@ -106,7 +108,10 @@ static void conclude(struct relay *relay) {
     } else {
         respond_json(answer->exchange, 200, relay->dialect->result(answer));
     }
-    relay_free(relay);
+    const struct answer_choice *choice = answer->choices;
+    bool goes_on = relay->request.conversation.messages && answer->choice_count == 1 && choice->finish != FINISH_NONE;
+    forecaster_submit(goes_on ? relay->api->forecaster : NULL,
+                      (struct forecast){&relay->request, choice, generation_job(relay->generation), relay_free, relay});
 }
 
 static void start(struct relay *relay) {

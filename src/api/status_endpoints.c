@@ -126,6 +126,7 @@ static void write_metrics(struct buffer *out, const struct scheduler_status *sta
         {"llamacpp:requests_deferred", "gauge", status->waiting, "Requests waiting for a slot."},
         {"llamacpp:n_busy_slots_per_decode", "gauge", rate(status->decoded_spans, (double)status->decode_calls),
          "Slots in the average call to the engine."},
+        {"reprise:warmed_tokens_total", "counter", (double)status->warmed_tokens, "Tokens read ahead while idle."},
         {"reprise:cache_bytes", "gauge", (double)status->cache_bytes, "Bytes in the prompt cache."},
         {"reprise:cache_budget_bytes", "gauge", (double)status->cache_budget, "Bytes that the prompt cache may hold."},
         {"reprise:cache_checkpoints", "gauge", status->checkpoints, "Checkpoints in the prompt cache."},

@@ -57,7 +57,8 @@ static void write_honoured_help(struct buffer *out, const struct flag_cursor *at
 
 void flags_write_help(struct buffer *out) {
     buffer_append_string(out, "Usage: reprise -m FILE [FLAGS]\n"
-                              "       reprise -hf OWNER/REPO[:QUANT] [FLAGS]\n\n"
+                              "       reprise -hf OWNER/REPO[:QUANT] [FLAGS]\n"
+                              "       reprise cache list|verify|clear [--cache-dir FOLDER]\n\n"
                               "Serves a language model, with a prompt cache for hybrid, recurrent and window models.\n"
                               "It takes llama-server's flags. A flag beats the variable named beside it.\n"
                               "The form of a refused flag that turns its feature off is accepted.\n");

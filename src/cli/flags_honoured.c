@@ -69,8 +69,17 @@ static const struct flag context_flags[] = {
     {"-cram --cache-ram", "CACHE_RAM", "MIB", INTEGER(cache_mib, CACHE_MIB_UNLIMITED, INT_MAX),
      .help = "The hard budget of the prompt cache. 0 keeps only live conversations; -1 is no limit. Default: half the "
              "memory that the model and context leave free."},
+    {"--cache-dir", "$REPRISE_CACHE_DIR", "FOLDER", STRING(cache_folder),
+     .help = "Where the prompt cache is kept on disk. Default: $XDG_CACHE_HOME/reprise, or ~/.cache/reprise."},
+    {"--cache-disk-size", "$REPRISE_CACHE_DISK_SIZE", "MIB", INTEGER(cache_disk_mib, 0, INT_MAX),
+     .help = "The hard cap on that folder, over all models. 0 turns the disk cache off. Default: a quarter of the free "
+             "space, up to 100 GiB."},
+    {"--slot-save-path", "SLOT_SAVE_PATH", "FOLDER", STRING(served.slot_folder),
+     .help = "Serve /slots/ID?action=save, restore and erase, with the files in this folder."},
     {"--cache-prompt / --no-cache-prompt", "CACHE_PROMPT", NULL, SWITCH(served.defaults.cache_prompt),
      .help = "Use the cache for requests that do not say. Default: on."},
+    {"--warming / --no-warming", "$REPRISE_WARMING", NULL, SWITCH(served.warming),
+     .help = "While idle, read what the next request of each chat will start with. Default: on."},
     {"--cache-whole-states", "$REPRISE_CACHE_WHOLE_STATES", NULL, SWITCH(engine.whole_states),
      .help = "Cache whole states, as for a model whose memory layout is unknown."},
     {"-ctk --cache-type-k", "CACHE_TYPE_K", KV_TYPES, ONE_OF(engine.key_type),

@@ -17,10 +17,6 @@ static const struct flag placement_flags[] = {
     VALUED("-dt --defrag-thold", "DEFRAG_THOLD"),
 };
 
-static const struct flag slot_file_flags[] = {
-    VALUED("--slot-save-path", "SLOT_SAVE_PATH"),
-};
-
 static const struct flag scheduling_flags[] = {
     TOGGLE("-cb --cont-batching / -nocb --no-cont-batching", "CONT_BATCHING"),
     TOGGLE("--warmup / --no-warmup", NULL),
@@ -226,7 +222,6 @@ static const struct flag licence_flags[] = {
 
 const struct flag_group other_flags[] = {
     {FLAG_IGNORED, "the cache places and reuses its checkpoints by itself", placement_flags, COUNT_OF(placement_flags)},
-    {FLAG_IGNORED, "slots are not saved to files", slot_file_flags, COUNT_OF(slot_file_flags)},
     {FLAG_IGNORED, "batching, warm-up and HTTP threads need no tuning", scheduling_flags, COUNT_OF(scheduling_flags)},
     {FLAG_IGNORED, "the context is never shifted", shift_flags, COUNT_OF(shift_flags)},
     {FLAG_IGNORED, "use taskset and nice to place threads and set their priority", affinity_flags,

@@ -17,6 +17,7 @@
 #include "base/memory.h"
 #include "base/words.h"
 #include "cli/hub.h"
+#include "base/path.h"
 #include "cli/text_file.h"
 
 enum { LOCK_POLL_MICROSECONDS = 50000 }; // a blocking flock() would not notice a request to stop
@@ -166,14 +167,8 @@ static bool cannot_write(const char *path, struct error *error) {
 }
 
 static bool make_parents(const char *path, struct error *error) {
-    char *folder = alloc_string(path);
-    bool ok = true;
-    for (char *slash = folder; ok && (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        ok = mkdir(folder, 0777) == 0 || errno == EEXIST || cannot_write(folder, error);
-    }
-    free(folder);
-    return ok;
+    errno = path_make_folders(path, 0777);
+    return !errno || cannot_write(path, error);
 }
 
 static bool wait_for_lock(int lock, const char *name, const atomic_bool *stop, struct error *error) {

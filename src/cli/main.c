@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "cli/cache_disk.h"
 #include "cli/serve.h"
 
 struct command {
@@ -12,6 +13,7 @@ struct command {
 
 static const struct command commands[] = {
     {"serve", serve_command},
+    {"cache", cache_command},
 };
 
 static bool run(char *const *arguments, struct error *error) {

@@ -10,6 +10,7 @@
 #include "base/machine.h"
 #include "base/memory.h"
 #include "chat/reply.h"
+#include "cli/cache_disk.h"
 #include "cli/flags.h"
 #include "cli/stop.h"
 #include "cli/summary.h"
@@ -21,6 +22,8 @@ struct parts {
     struct model *model;
     struct chat *chat;
     struct engine *engine;
+    struct identity *identity;
+    struct store *store;
     struct scheduler *scheduler;
 };
 
@@ -65,7 +68,8 @@ static bool load(struct parts *parts, struct settings *settings, struct error *e
         if (!settings->served.aliases.count)
             settings->served.aliases = (struct string_list){&settings->hub.repository, 1};
     }
-    parts->model = model_load(&settings->engine, error);
+    parts->identity = cache_disk_identity(settings, error);
+    parts->model = parts->identity ? model_load(&settings->engine, error) : NULL;
     if (!parts->model || !settings_adopt_model(settings, parts->model, error) ||
         !check_constraint(&settings->served.defaults, model_vocab(parts->model), error))
         return false;
@@ -77,7 +81,9 @@ static bool load(struct parts *parts, struct settings *settings, struct error *e
 }
 
 static void open_for_requests(struct parts *parts, struct settings *settings, double started) {
-    struct scheduler_options options = {.cache_bytes = cache_budget(settings->cache_mib)};
+    identity_describe(parts->identity, parts->model, parts->engine);
+    parts->store = cache_disk_open(settings, parts->identity, parts->engine);
+    struct scheduler_options options = {.cache_bytes = cache_budget(settings->cache_mib), .store = parts->store};
     parts->scheduler = scheduler_new(parts->engine, &options);
     scheduler_start(parts->scheduler);
     struct api_backend *served = &settings->served;
@@ -85,6 +91,7 @@ static void open_for_requests(struct parts *parts, struct settings *settings, do
     served->shape = engine_shape(parts->engine);
     served->chat = parts->chat;
     served->scheduler = parts->scheduler;
+    served->identity = parts->identity;
     served->build_info = versions(&settings->arena);
     summary_log(served, options.cache_bytes);
     api_ready(parts->api, served);
@@ -92,12 +99,15 @@ static void open_for_requests(struct parts *parts, struct settings *settings, do
 }
 
 static void shut_down(struct parts *parts) {
+    double since = clock_now();
     if (parts->scheduler)
         scheduler_stop(parts->scheduler);
     if (parts->api)
         api_stop(parts->api);
     if (parts->scheduler)
         scheduler_free(parts->scheduler);
+    cache_disk_close(parts->store, since);
+    identity_free(parts->identity);
     if (parts->engine)
         engine_close(parts->engine);
     if (parts->chat)

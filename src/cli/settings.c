@@ -16,8 +16,9 @@ struct settings settings_defaults(void) {
     struct settings settings = {
         .engine = {.own_kernels = true},
         .http = http_options_defaults(),
-        .served = {.slots = true, .defaults = api_defaults()},
+        .served = {.warming = true, .slots = true, .defaults = api_defaults()},
         .cache_mib = CACHE_MIB_AUTOMATIC,
+        .cache_disk_mib = CACHE_MIB_AUTOMATIC,
         .verbosity = DEFAULT_VERBOSITY,
         .escapes = true,
         .map_weights = true,

@@ -21,7 +21,8 @@ struct settings {
     struct http_options http;
     struct api_backend served; // the aliases, switches and defaults; its JSON values are owned
     struct chat_options chat;
-    int cache_mib;
+    int cache_mib, cache_disk_mib;
+    const char *cache_folder;
 
     const char *log_file;
     int verbosity;

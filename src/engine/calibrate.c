@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "engine/backend.h"
 #include "engine/context.h"
 #include "engine/model.h"
 
@@ -137,7 +138,7 @@ bool engine_calibrate(struct engine *engine, const struct model *model, bool who
     const struct memory_layout opaque = {.kind = MEMORY_OPAQUE};
     engine->shape.layout = opaque;
     if (!decode_probe(engine, PROBE_TOKENS, 1))
-        return fail(error, ERROR_INVALID, "the engine cannot run this model with these settings; -v shows more");
+        return backend_fail(error, ERROR_INVALID, "the engine cannot run this model with these settings");
     enum memory_kind kind = whole_states ? MEMORY_OPAQUE : kind_of(model);
     if (kind != MEMORY_OPAQUE) {
         bool learned = learn_layout(engine, kind);

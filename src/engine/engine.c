@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "engine/backend.h"
 #include "engine/context.h"
 #include "engine/kernel_hook.h"
 #include "engine/model.h"
@@ -31,10 +32,10 @@ struct engine *engine_open(const struct model *model, const struct engine_option
         engine->kernels = kernel_hook_new(&params);
     params.abort_callback = is_past_deadline;
     params.abort_callback_data = engine;
+    backend_forget_errors();
     engine->context = llama_init_from_model(model_handle(model), params);
     if (!engine->context) {
-        fail(error, ERROR_INVALID, "the engine cannot make a context of %u tokens; try a smaller -c, or -v for more",
-             params.n_ctx);
+        backend_fail(error, ERROR_INVALID, "the engine cannot make the context, so try a smaller -c");
         engine_close(engine);
         return NULL;
     }

@@ -3,10 +3,8 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/thread.h"
 #include "http/internal.h"
-
-// Templates and schemas are walked recursively, and macOS gives a thread only 512 KiB.
-enum { STACK_BYTES = 16 << 20 };
 
 struct workers {
     pthread_t *threads; // owned
@@ -41,12 +39,8 @@ struct workers *workers_start(int count) {
     workers->threads = alloc_zeroed(count, sizeof *workers->threads);
     pthread_mutex_init(&workers->lock, NULL);
     pthread_cond_init(&workers->changed, NULL);
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    while (workers->count < count && !pthread_create(&workers->threads[workers->count], &attributes, work, workers))
+    while (workers->count < count && thread_start(&workers->threads[workers->count], work, workers))
         workers->count++;
-    pthread_attr_destroy(&attributes);
     if (workers->count == count)
         return workers;
     workers_stop(workers);

@@ -105,10 +105,11 @@ static void accept_batch(struct scheduler *scheduler, const struct batch *batch)
             task_advance(scheduler, slot, engine_logits(scheduler->engine, slot->id));
             continue;
         }
-        if (batch->ends[i].checkpoint)
-            slot_save_checkpoint(scheduler, slot, batch->ends[i].kind, NULL);
+        bool due = !batch->warming && persist_is_due(scheduler, slot);
+        if (batch->ends[i].checkpoint || due)
+            slot_save_checkpoint(scheduler, slot,
+                                 due ? MAX(batch->ends[i].kind, CHECKPOINT_MESSAGE) : batch->ends[i].kind, NULL);
         int unsaved = slot->tokens.count - MAX(slot->rows_offered, slot->task->reading.start);
-        bool due = batch->ends[i].checkpoint && persist_is_due(scheduler, slot);
         if (due || (scheduler->shape->unified && unsaved >= UNSAVED_ROWS))
             slot_save_rows(scheduler, slot);
         if (due)

@@ -52,9 +52,8 @@ struct scheduler {
     struct slot *slots;               // owned
     struct task *waiting;             // owned; oldest first
     struct store *store;              // borrowed, or NULL
-    bool warms;
-    struct guess *guesses;      // owned; newest first
-    uint8_t wrong_guesses[256]; // in a row, by a hash of the client
+    struct guess *guesses;            // owned; newest first
+    uint8_t wrong_guesses[256];       // in a row, by a hash of the client
     struct costs costs;
     bool shortest_first; // alternates, so that neither short nor long prompts starve
     struct scheduler_status status;

@@ -4,10 +4,8 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/thread.h"
 #include "scheduler/internal.h"
-
-// libllama builds graphs and our kernels keep tiles on the stack; macOS would give a thread only 512 KiB.
-enum { STACK_BYTES = 16 << 20 };
 
 // At shutdown a batch may run this long, which leaves the store most of the time before a supervisor kills us.
 static const double LAST_BATCH_SECONDS = 0.75;
@@ -19,8 +17,6 @@ struct scheduler *scheduler_new(struct engine *engine, const struct scheduler_op
     scheduler->engine = engine;
     scheduler->live_only = options->cache_bytes == 0;
     scheduler->store = options->store;
-    // A guess would take the slot of the only checkpoints there are.
-    scheduler->warms = options->warming && !scheduler->live_only;
     scheduler->cache = cache_new(&(struct cache_settings){
         .layout = shape->layout,
         .logits_bytes = (size_t)shape->vocab_size * sizeof(float),
@@ -160,13 +156,9 @@ static void *run(void *context) {
 }
 
 void scheduler_start(struct scheduler *scheduler) {
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    if (pthread_create(&scheduler->thread, &attributes, run, scheduler) != 0)
-        abort();
-    pthread_attr_destroy(&attributes);
-    scheduler->started = true;
+    scheduler->started = thread_start(&scheduler->thread, run, scheduler);
+    if (!scheduler->started)
+        alloc_required(NULL); // only a lack of memory stops a thread from starting this early
 }
 
 void scheduler_stop(struct scheduler *scheduler) {

@@ -12,7 +12,6 @@ enum { SCHEDULER_MAX_SLOTS = 255 }; // libllama has 256 sequences, and the engin
 struct scheduler_options {
     size_t cache_bytes;  // 0 keeps only the latest checkpoints of live sequences; SIZE_MAX is no limit
     struct store *store; // borrowed until scheduler_stop, which gives it the latest conversations; or NULL
-    bool warming;
 };
 
 struct slot_status {

@@ -48,7 +48,8 @@ static void settle(struct job *job, enum job_end end) {
 
 void scheduler_warm(struct scheduler *scheduler, const struct job *source, const struct tokens *tokens) {
     static const struct job_listener listener = {.next = stop_at_once, .done = settle};
-    if (!scheduler->warms || !source->use_cache || tokens->count == 0 || tokens->count >= scheduler->shape->context)
+    // Without a budget, a guess would take the slot of the only checkpoints there are.
+    if (scheduler->live_only || !source->use_cache || tokens->count == 0 || tokens->count >= scheduler->shape->context)
         return;
     struct guess *guess = alloc_zeroed(1, sizeof *guess);
     tokens_append(&guess->tokens, tokens->ids, tokens->count);

@@ -10,6 +10,7 @@ from harness import TINY_MODELS, Server
 pytestmark = pytest.mark.exactness
 
 QUANTIZED_KV = ["-kvu", "--cache-reuse", "256", "-ctk", "q8_0", "-ctv", "q8_0", "-fa", "on"]
+ONE_SLOT = ["-np", "1", "--cache-disk-size", "0"]  # so that what is not in RAM is read again
 REWINDLESS = [name for name in TINY_MODELS if name != "llama"]
 
 
@@ -121,7 +122,7 @@ def test_choices_share_one_reading(server):
 def test_a_checkpoint_whose_last_token_differs_is_not_used(model):
     rng = random.Random(model)
     prompt = random_tokens(rng, 60)
-    with Server(model, "-np", "1") as server:
+    with Server(model, *ONE_SLOT) as server:
         complete(server, prompt[:30])
         complete(server, prompt)
         complete(server, [3, *random_tokens(rng, 60)])  # takes the slot, so that only checkpoints can serve
@@ -134,7 +135,7 @@ def test_a_checkpoint_whose_last_token_differs_is_not_used(model):
 def test_a_live_window_is_cut_to_its_last_valid_position_and_no_further(short_of_valid, flags):
     rng = random.Random("window")
     prompt, more = random_tokens(rng, 100), random_tokens(rng, 10)
-    with Server("gemma3", "-np", "1", *flags) as server:
+    with Server("gemma3", *ONE_SLOT, *flags) as server:
         complete(server, prompt[:50])
         complete(server, prompt)
         complete(server, [3, 4, 5])
@@ -153,7 +154,7 @@ def test_a_live_window_is_cut_to_its_last_valid_position_and_no_further(short_of
 def test_without_a_budget_only_live_conversations_are_kept(model):
     rng = random.Random(model)
     prompt = random_tokens(rng, 300)
-    with Server(model, "-np", "1", "--cache-ram", "0") as server:
+    with Server(model, *ONE_SLOT, "--cache-ram", "0") as server:
         first = complete(server, prompt, n_predict=30)
         assert complete(server, prompt, n_predict=30).cached == 300
         warm = complete(server, [*prompt, *first.tokens, 7])

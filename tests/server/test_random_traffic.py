@@ -9,7 +9,7 @@ from harness import TINY_MODELS, Server
 
 pytestmark = pytest.mark.exactness
 
-SMALL = ["-c", "3072", "-np", "3", "-ub", "64", "--cache-ram", "1"]
+SMALL = ["-c", "3072", "-np", "3", "-ub", "16", "--cache-ram", "1"]
 SETTINGS = {
     "unified": ["-kvu"],
     "per-sequence": ["-no-kvu"],
@@ -79,3 +79,9 @@ def test_the_traffic_catches_a_rule_that_is_off_by_one(model):
     with Server(model, *SMALL, "-kvu", program="reprise-rule_off_by_one") as server:
         distances, _ = run_traffic(server, f"{model} unified", rounds=30)
     assert max(distances) > 3 * ROUNDING
+
+
+def test_the_traffic_catches_a_call_that_spans_several_micro_batches_on_a_window_model():
+    # The engine's fault strikes a few prompts in a hundred, and which ones depends on how requests interleave.
+    with Server("gemma3", *SMALL, "-kvu", program="reprise-long_calls") as server:
+        assert any(max(run_traffic(server, seed, rounds=30)[0]) > 3 * ROUNDING for seed in range(12))

@@ -1,71 +1,11 @@
 // What the scheduler and the cache promise, one situation at a time, on every memory kind of the fake engine.
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-#undef fail // cmocka's; ours is in base/error.h
-
 #include "base/clock.h"
 #include "base/memory.h"
-#include "simulation/client.h"
-
-struct server {
-    struct engine *engine;       // owned
-    struct scheduler *scheduler; // owned
-};
-
-// A prompt as runs of text: each is named by a seed, and a count of 0 ends the list.
-struct piece {
-    uint64_t seed;
-    int count;
-};
-#define PROMPT(...) ((const struct piece[]){__VA_ARGS__, {0, 0}})
-
-static struct server start(struct fake_settings settings, size_t budget) {
-    struct engine *engine = fake_open(&settings);
-    return (struct server){engine,
-                           scheduler_new(engine, &(struct scheduler_options){.cache_bytes = budget, .warming = true})};
-}
-
-static void stop(struct server server) {
-    scheduler_free(server.scheduler);
-    engine_close(server.engine);
-}
-
-static void submit(struct server server, struct request *request, const struct piece *pieces) {
-    for (; pieces->count; pieces++)
-        append_text(&request->prompt, pieces->seed, pieces->count);
-    request_send(request, server.scheduler, engine_shape(server.engine));
-}
-
-// Waits for the request, and returns how many tokens of its prompt were read.
-static int await(struct server server, struct request *request) {
-    while (!request->done)
-        scheduler_step(server.scheduler);
-    assert_int_equal(request->end, JOB_STOPPED);
-    assert_int_equal(request->wrong_logits, 0);
-    int read = request->job.report.read_tokens;
-    request_free(request);
-    return read;
-}
-
-static int ask(struct server server, const struct piece *pieces) {
-    struct request request = {.reply_tokens = 5};
-    submit(server, &request, pieces);
-    return await(server, &request);
-}
-
-static struct scheduler_status status_of(struct server server) {
-    struct scheduler_status status;
-    scheduler_status(server.scheduler, &status);
-    return status;
-}
+#include "simulation/scene.h"
 
 static void a_repeat_reads_nothing(struct fake_settings settings) {
     for (size_t budget = 0; budget <= 1 << 20; budget += 1 << 20) {
-        struct server server = start(settings, budget);
+        struct server server = start(settings, budget, NULL);
         assert_int_equal(ask(server, PROMPT({1, 700})), 700);
         assert_int_equal(ask(server, PROMPT({1, 700})), 0);
         assert_int_equal(ask(server, PROMPT({1, 700}, {2, 30})), 30);
@@ -74,7 +14,7 @@ static void a_repeat_reads_nothing(struct fake_settings settings) {
 }
 
 static void a_conversation_outlives_its_slot(struct fake_settings settings) {
-    struct server server = start(settings, SIZE_MAX);
+    struct server server = start(settings, SIZE_MAX, NULL);
     for (uint64_t seed = 1; seed <= 10; seed++)
         ask(server, PROMPT({seed, 600}));
     for (uint64_t seed = 1; seed <= 10; seed++)
@@ -84,7 +24,7 @@ static void a_conversation_outlives_its_slot(struct fake_settings settings) {
 
 static void no_budget_keeps_only_live_conversations(struct fake_settings settings) {
     settings.shape.slots = 1;
-    struct server server = start(settings, 0);
+    struct server server = start(settings, 0, NULL);
     for (int length = 100; length <= 1000; length += 100)
         assert_int_equal(ask(server, PROMPT({1, length})), 100);
     assert_in_range(status_of(server).checkpoints, 1, 4);
@@ -94,7 +34,7 @@ static void no_budget_keeps_only_live_conversations(struct fake_settings setting
 }
 
 static void concurrent_requests_read_a_prefix_once(struct fake_settings settings) {
-    struct server server = start(settings, SIZE_MAX);
+    struct server server = start(settings, SIZE_MAX, NULL);
     struct request requests[6] = {0};
     for (size_t i = 0; i < COUNT_OF(requests); i++) {
         requests[i].reply_tokens = 20;
@@ -108,7 +48,7 @@ static void concurrent_requests_read_a_prefix_once(struct fake_settings settings
 }
 
 static void a_cancelled_read_is_kept(struct fake_settings settings) {
-    struct server server = start(settings, SIZE_MAX);
+    struct server server = start(settings, SIZE_MAX, NULL);
     struct request request = {.reply_tokens = 1};
     submit(server, &request, PROMPT({1, 2000}));
     while (request.job.report.read_tokens < 500)
@@ -124,7 +64,7 @@ static void a_cancelled_read_is_kept(struct fake_settings settings) {
 
 static void replies_that_outgrow_the_context_take_turns(struct fake_settings settings) {
     settings.shape.context = 1024;
-    struct server server = start(settings, SIZE_MAX);
+    struct server server = start(settings, SIZE_MAX, NULL);
     struct request requests[4] = {0};
     for (size_t i = 0; i < COUNT_OF(requests); i++) {
         requests[i].reply_tokens = 700;
@@ -138,7 +78,7 @@ static void replies_that_outgrow_the_context_take_turns(struct fake_settings set
 }
 
 static void a_short_request_passes_a_long_read(struct fake_settings settings) {
-    struct server server = start(settings, SIZE_MAX);
+    struct server server = start(settings, SIZE_MAX, NULL);
     struct request slow = {.reply_tokens = 1};
     submit(server, &slow, PROMPT({1, 3500}));
     scheduler_step(server.scheduler);
@@ -150,7 +90,7 @@ static void a_short_request_passes_a_long_read(struct fake_settings settings) {
 
 static void one_off_requests_leave_a_conversation_alone(struct fake_settings settings) {
     settings.shape.slots = 1;
-    struct server server = start(settings, 100 << 10);
+    struct server server = start(settings, 100 << 10, NULL);
     ask(server, PROMPT({1, 1000}));
     for (int length = 1100; length <= 1500; length += 100) {
         assert_in_range(ask(server, PROMPT({1, length})), 100, 200); // its last turn alone may be worth less
@@ -162,7 +102,7 @@ static void one_off_requests_leave_a_conversation_alone(struct fake_settings set
 }
 
 static void an_uncached_request_leaves_no_trace(struct fake_settings settings) {
-    struct server server = start(settings, SIZE_MAX);
+    struct server server = start(settings, SIZE_MAX, NULL);
     struct request request = {.reply_tokens = 5, .no_cache = true};
     submit(server, &request, PROMPT({1, 300}));
     await(server, &request);
@@ -173,7 +113,7 @@ static void an_uncached_request_leaves_no_trace(struct fake_settings settings) {
 
 static void a_short_request_does_not_pay_for_an_idle_neighbour(struct fake_settings settings) {
     settings.shape.foreign_rows_cost = true;
-    struct server server = start(settings, SIZE_MAX);
+    struct server server = start(settings, SIZE_MAX, NULL);
     ask(server, PROMPT({1, 3000}));
     ask(server, PROMPT({2, 50}));
     for (int slot = 0; slot < settings.shape.slots; slot++)
@@ -183,18 +123,13 @@ static void a_short_request_does_not_pay_for_an_idle_neighbour(struct fake_setti
 }
 
 static void an_edit_resumes_at_its_message(struct fake_settings settings) {
-    struct server server = start(settings, SIZE_MAX);
+    struct server server = start(settings, SIZE_MAX, NULL);
     struct request request = {.reply_tokens = 5, .mark_count = 2, .marks = {{333, MARK_PREAMBLE}, {777, MARK_MESSAGE}}};
     submit(server, &request, PROMPT({1, 333}, {2, 444}, {3, 300}));
     await(server, &request);
     assert_int_equal(ask(server, PROMPT({1, 333}, {2, 444}, {4, 50})), 50);
     assert_int_equal(ask(server, PROMPT({1, 333}, {5, 50})), 50);
     stop(server);
-}
-
-static void idle(struct server server) {
-    while (scheduler_step(server.scheduler))
-        ;
 }
 
 // One turn of a template that ends its prompt in text which the next request lacks. `next` is the guess at that one.
@@ -212,7 +147,7 @@ static int take_turn(struct server server, int length, const struct piece *next)
 }
 
 static void a_warmed_turn_reads_only_its_new_message(struct fake_settings settings) {
-    struct server server = start(settings, SIZE_MAX);
+    struct server server = start(settings, SIZE_MAX, NULL);
     take_turn(server, 500, PROMPT({1, 800}));
     idle(server);
     assert_int_equal(status_of(server).warmed_tokens, 300);
@@ -223,7 +158,7 @@ static void a_warmed_turn_reads_only_its_new_message(struct fake_settings settin
 }
 
 static void a_request_cuts_warming_short_and_keeps_its_work(struct fake_settings settings) {
-    struct server server = start(settings, SIZE_MAX);
+    struct server server = start(settings, SIZE_MAX, NULL);
     take_turn(server, 500, PROMPT({1, 3000}));
     for (int step = 0; step < 3; step++)
         scheduler_step(server.scheduler);
@@ -237,7 +172,7 @@ static void a_request_cuts_warming_short_and_keeps_its_work(struct fake_settings
 }
 
 static void warming_stops_for_wrong_guesses_until_one_is_right(struct fake_settings settings) {
-    struct server server = start(settings, SIZE_MAX);
+    struct server server = start(settings, SIZE_MAX, NULL);
     for (int length = 500; length < 1000; length += 100) {
         take_turn(server, length, PROMPT({1, length}, {78, 50}));
         idle(server);
@@ -251,24 +186,12 @@ static void warming_stops_for_wrong_guesses_until_one_is_right(struct fake_setti
     stop(server);
 }
 
-struct scenario {
-    void (*run)(struct fake_settings settings);
-};
-
-static void on_every_kind(void **state) {
-    const struct scenario *scenario = *state;
-    for (int kind = 0; kind <= MEMORY_OPAQUE; kind++) {
-        scenario->run(fake_settings_for((enum memory_kind)kind, true));
-        scenario->run(fake_settings_for((enum memory_kind)kind, false));
-    }
-}
-
 static void neighbouring_window_checkpoints_share_rows(void **state) {
     (void)state;
     struct fake_settings settings = fake_settings_for(MEMORY_WINDOW, true);
     settings.shape.layout.window_rows = 1000;
     settings.shape.layout.window_row_bytes = 4096;
-    struct server server = start(settings, SIZE_MAX);
+    struct server server = start(settings, SIZE_MAX, NULL);
     for (int length = 1000; length <= 1500; length += 50)
         ask(server, PROMPT({1, length}));
     struct scheduler_status status = status_of(server);
@@ -289,7 +212,7 @@ static void checkpoints_add_at_most_three_percent_to_a_cold_prompt(void **state)
     settings.byte_seconds = 0.04 / (1 << 20);
     double seconds[2];
     for (int cached = 0; cached < 2; cached++) {
-        struct server server = start(settings, SIZE_MAX);
+        struct server server = start(settings, SIZE_MAX, NULL);
         struct request request = {.reply_tokens = 1, .no_cache = !cached, .mark_count = REQUEST_MARKS_MAX};
         for (int i = 0; i < REQUEST_MARKS_MAX; i++)
             request.marks[i] = (struct mark){1500 * (i + 1), i ? MARK_MESSAGE : MARK_PREAMBLE};
@@ -304,13 +227,6 @@ static void checkpoints_add_at_most_three_percent_to_a_cold_prompt(void **state)
     }
     assert_in_range((int)(1000 * seconds[1] / seconds[0]), 1000, 1030);
 }
-
-#define SCENARIO(function)                                                                                             \
-    {                                                                                                                  \
-        .name = #function, .test_func = on_every_kind, .initial_state = &(struct scenario) {                           \
-            function                                                                                                   \
-        }                                                                                                              \
-    }
 
 int main(void) {
     const struct CMUnitTest tests[] = {

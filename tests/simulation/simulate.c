@@ -57,8 +57,7 @@ static void open_world(struct world *world, uint64_t seed) {
     world->settings.fail_one_in = one_in(random, 3) ? 60 : 0;
     world->settings.seed = seed;
     world->engine = fake_open(&world->settings);
-    struct scheduler_options options = {.cache_bytes = budgets[random_below(random, COUNT_OF(budgets))],
-                                        .warming = true};
+    struct scheduler_options options = {.cache_bytes = budgets[random_below(random, COUNT_OF(budgets))]};
     world->scheduler = scheduler_new(world->engine, &options);
 }
 

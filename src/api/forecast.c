@@ -1,0 +1,108 @@
+#include "api/forecast.h"
+
+#include <stdlib.h>
+
+#include "api/wire.h"
+#include "base/memory.h"
+#include "base/thread.h"
+
+// Each holds a whole request. If this many pile up, the server has no idle time to warm in anyway.
+enum { QUEUE_MAX = 8 };
+
+struct forecaster {
+    const struct api_backend *backend;
+    pthread_t thread;
+
+    pthread_mutex_t lock; // guards the rest
+    pthread_cond_t changed;
+    struct forecast queue[QUEUE_MAX];
+    size_t taken, added;
+    bool stopping;
+};
+
+// The reply as a client sends it back, in the form of chat/conversation.h.
+static json_t *reply_message(const struct answer_choice *choice) {
+    json_t *message = json_pack("{ss so}", "role", "assistant", "content", choice_text(choice, REPLY_TEXT));
+    json_t *reasoning = choice_text(choice, REPLY_REASONING);
+    if (json_string_length(reasoning))
+        json_object_set(message, "reasoning_content", reasoning);
+    json_decref(reasoning);
+    if (choice->call_count)
+        json_object_set_new(message, "tool_calls", json_array());
+    for (const struct item *item = choice->items; item && item < choice->items + choice->item_count; item++)
+        if (item->kind == REPLY_CALL)
+            json_array_append_new(json_object_get(message, "tool_calls"),
+                                  json_pack("{so ss s{so so}}", "id", wire_string(buffer_text(&item->call_id)), "type",
+                                            "function", "function", "name", wire_string(buffer_text(&item->name)),
+                                            "arguments", wire_string(buffer_text(&item->text))));
+    return message;
+}
+
+static void make_forecast(const struct api_backend *backend, const struct forecast *forecast) {
+    json_t *reply = reply_message(forecast->choice);
+    struct tokens next = {0};
+    if (chat_next_prefix(backend->chat, &forecast->request->conversation, reply, &next, &(struct error){0}))
+        scheduler_warm(backend->scheduler, forecast->job, &next);
+    tokens_free(&next);
+    json_decref(reply);
+}
+
+static void *run(void *context) {
+    struct forecaster *forecaster = context;
+    for (;;) {
+        pthread_mutex_lock(&forecaster->lock);
+        while (forecaster->taken == forecaster->added && !forecaster->stopping)
+            pthread_cond_wait(&forecaster->changed, &forecaster->lock);
+        bool empty = forecaster->taken == forecaster->added;
+        bool stopping = forecaster->stopping;
+        struct forecast forecast = empty ? (struct forecast){0} : forecaster->queue[forecaster->taken++ % QUEUE_MAX];
+        pthread_mutex_unlock(&forecaster->lock);
+        if (empty)
+            return NULL;
+        if (!stopping)
+            make_forecast(forecaster->backend, &forecast);
+        forecast.release(forecast.owner);
+    }
+}
+
+static void free_forecaster(struct forecaster *forecaster) {
+    pthread_mutex_destroy(&forecaster->lock);
+    pthread_cond_destroy(&forecaster->changed);
+    free(forecaster);
+}
+
+struct forecaster *forecaster_start(const struct api_backend *backend) {
+    struct forecaster *forecaster = alloc_zeroed(1, sizeof *forecaster);
+    forecaster->backend = backend;
+    pthread_mutex_init(&forecaster->lock, NULL);
+    pthread_cond_init(&forecaster->changed, NULL);
+    if (thread_start(&forecaster->thread, run, forecaster))
+        return forecaster;
+    free_forecaster(forecaster);
+    return NULL;
+}
+
+void forecaster_stop(struct forecaster *forecaster) {
+    if (!forecaster)
+        return;
+    pthread_mutex_lock(&forecaster->lock);
+    forecaster->stopping = true;
+    pthread_cond_signal(&forecaster->changed);
+    pthread_mutex_unlock(&forecaster->lock);
+    pthread_join(forecaster->thread, NULL);
+    free_forecaster(forecaster);
+}
+
+void forecaster_submit(struct forecaster *forecaster, struct forecast forecast) {
+    bool queued = false;
+    if (forecaster) {
+        pthread_mutex_lock(&forecaster->lock);
+        queued = forecaster->added - forecaster->taken < QUEUE_MAX;
+        if (queued)
+            forecaster->queue[forecaster->added++ % QUEUE_MAX] = forecast;
+        pthread_cond_signal(&forecaster->changed);
+        pthread_mutex_unlock(&forecaster->lock);
+    }
+    if (!queued)
+        forecast.release(forecast.owner);
+}

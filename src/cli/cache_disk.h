@@ -1,0 +1,20 @@
+// The disk cache as the command line sets it up.
+#pragma once
+
+#include "cli/settings.h"
+#include "store/store.h"
+
+// --cache-dir, or else the user's cache folder. NULL if there is none.
+const char *cache_disk_folder(struct settings *settings, struct error *error);
+
+// Checks --slot-save-path, and prepares the identity of the model that is about to be loaded.
+struct identity *cache_disk_identity(struct settings *settings, struct error *error);
+
+// Logs where prompts are stored. NULL if the disk cache is off or, after a warning, if it cannot be opened.
+struct store *cache_disk_open(struct settings *settings, struct identity *identity, const struct engine *engine);
+
+// Lets the store write until the process has been stopping for as long as it may. Accepts NULL.
+void cache_disk_close(struct store *store, double stopping_since);
+
+// `reprise cache list|verify|clear`.
+bool cache_command(char *const *arguments, struct error *error);
