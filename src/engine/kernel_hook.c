@@ -52,6 +52,18 @@ static bool is_ordinary(const struct ggml_tensor *node) {
            node_has_only(node, GGML_MAX_SRC, KEPT_PARAMS);
 }
 
+// The engine gives an accelerator library, such as BLAS, every node that the library supports, and the library cannot
+// run a custom node. With NULL, this asks whether there is any such library.
+static bool goes_to_accelerator(const struct ggml_tensor *node) {
+    for (size_t i = 0; i < ggml_backend_dev_count(); i++) {
+        ggml_backend_dev_t device = ggml_backend_dev_get(i);
+        if (ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_ACCEL &&
+            (!node || ggml_backend_dev_supports_op(device, node)))
+            return true;
+    }
+    return false;
+}
+
 static bool take_over(struct ggml_tensor *node, void *data) {
     struct kernel_hook *hook = data;
     hook->state.mapped_mask = NULL; // the graph is about to run with new inputs
@@ -60,7 +72,7 @@ static bool take_over(struct ggml_tensor *node, void *data) {
             continue;
         union node_params params;
         memcpy(&params, node->op_params, sizeof params);
-        if (!is_ordinary(node) || !rules[i]->accepts(node, &params))
+        if (!is_ordinary(node) || !rules[i]->accepts(node, &params) || goes_to_accelerator(node))
             continue;
         node->op = hook->custom.op;
         memcpy(node->op_params, hook->custom.op_params, sizeof node->op_params);
@@ -160,7 +172,7 @@ static bool products_are_ahead(void) {
 }
 
 bool kernel_hook_wants_plain_weights(const char *model_path) {
-    if (!model_path || !products_are_ahead())
+    if (!model_path || !products_are_ahead() || goes_to_accelerator(NULL))
         return false;
     struct gguf_context *file = gguf_init_from_file(model_path, (struct gguf_init_params){.no_alloc = true});
     if (!file)

@@ -1,7 +1,8 @@
 // Runs a whole model with and without our kernels, and prints how far the logits are apart, as JSON.
-// usage: kernel_logits engine|splits MODEL KV_TYPE unified|streams|plain THREADS TOKENS
+// usage: kernel_logits engine|splits|moved MODEL KV_TYPE unified|streams|plain THREADS TOKENS
 //   engine  ours against the engine's, on three sequences that share batches, fork and reuse freed cells
 //   splits  ours on one sequence in large batches, against ours on the same tokens in small ones
+//   moved   the same, with the second run in other cells of the cache
 // `plain` turns flash attention off.
 #include "../bench/hooked_model.h"
 
@@ -62,6 +63,13 @@ static void run_one(struct hooked_model *model, struct llama_batch *batch, struc
     }
 }
 
+static void occupy_cells(struct hooked_model *model, struct llama_batch *batch) {
+    for (int position = 0; position < 37; position++)
+        batch_append(batch, token_at(1, position), position, 1, position == 36);
+    hooked_model_decode(model, *batch);
+    batch->n_tokens = 0;
+}
+
 static struct llama_context_params parse_params(char **argv, int tokens) {
     struct llama_context_params params = llama_context_default_params();
     params.type_k = 0;
@@ -80,13 +88,15 @@ static struct llama_context_params parse_params(char **argv, int tokens) {
 
 int main(int argc, char **argv) {
     if (argc != 7)
-        give_up("usage: kernel_logits engine|splits MODEL KV_TYPE unified|streams|plain THREADS TOKENS");
-    bool splits = strcmp(argv[1], "splits") == 0;
+        give_up("usage: kernel_logits engine|splits|moved MODEL KV_TYPE unified|streams|plain THREADS TOKENS");
+    bool splits = strcmp(argv[1], "engine") != 0, moved = strcmp(argv[1], "moved") == 0;
     int tokens = (int)strtol(argv[6], NULL, 10);
     struct trace traces[2] = {0};
     struct llama_batch batch = llama_batch_init(BATCH, 0, 1);
     for (int second = 0; second < 2; second++) {
         struct hooked_model model = hooked_model_open(argv[2], parse_params(argv, tokens), splits || second);
+        if (moved && second)
+            occupy_cells(&model, &batch);
         if (splits)
             run_one(&model, &batch, &traces[second], tokens, second);
         else
