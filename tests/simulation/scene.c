@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include "simulation/random.h"
 #include "store/store.h"
 
 enum { STORE_BYTES = 1 << 30, CLOSE_SECONDS = 60 };
@@ -12,10 +13,12 @@ struct server start(struct fake_settings settings, size_t budget, const char *fo
         struct store_options options = {
             .folder = folder,
             .layout = settings.shape.layout,
-            .identity = {(uint8_t)settings.shape.layout.kind, settings.shape.unified},
             .capacity = STORE_BYTES,
             .spare_bytes = 1,
         };
+        uint64_t identity =
+            mix(mix(settings.shape.layout.kind, settings.shape.unified), settings.shape.layout.row_bytes);
+        memcpy(options.identity, &identity, sizeof identity);
         server.store = store_open(&options, &(struct error){0});
         assert_non_null(server.store);
     }
