@@ -90,6 +90,27 @@ json_t *choice_text(const struct answer_choice *choice, enum reply_part_kind kin
     return string;
 }
 
+json_t *item_call(const struct item *item, struct text arguments) {
+    return json_pack("{so ss s{so so}}", "id", wire_string(buffer_text(&item->call_id)), "type", "function", "function",
+                     "name", wire_string(buffer_text(&item->name)), "arguments", wire_string(arguments));
+}
+
+json_t *choice_message(const struct answer_choice *choice) {
+    json_t *message = json_pack("{ss so}", "role", "assistant", "content", choice_text(choice, REPLY_TEXT));
+    json_t *reasoning = choice_text(choice, REPLY_REASONING);
+    json_t *calls = json_array();
+    for (size_t i = 0; i < choice->item_count; i++)
+        if (choice->items[i].kind == REPLY_CALL)
+            json_array_append_new(calls, item_call(&choice->items[i], buffer_text(&choice->items[i].text)));
+    if (json_string_length(reasoning) > 0)
+        json_object_set(message, "reasoning_content", reasoning);
+    if (choice->call_count > 0)
+        json_object_set(message, "tool_calls", calls);
+    json_decref(reasoning);
+    json_decref(calls);
+    return message;
+}
+
 json_t *take_list(struct buffer *values) {
     json_t *list = wire_list(buffer_text(values));
     buffer_free(values);

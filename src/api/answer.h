@@ -65,6 +65,10 @@ bool choice_add_part(struct answer_choice *choice, const struct reply_part *part
 json_t *choice_text(const struct answer_choice *choice, enum reply_part_kind kind);
 json_t *take_list(struct buffer *values);
 
+// New values in the form of Chat Completions, which is also that of chat/conversation.h: a call, and a whole reply.
+json_t *item_call(const struct item *item, struct text arguments);
+json_t *choice_message(const struct answer_choice *choice);
+
 // Did the reply end before the model was done?
 bool choice_cut_short(const struct answer_choice *choice);
 

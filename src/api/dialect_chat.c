@@ -78,25 +78,8 @@ static bool read_request(struct request *request, struct error *error) {
            transcript_read(request, read_conversation, error);
 }
 
-static json_t *call_object(const struct item *item, struct text arguments) {
-    return json_pack("{so ss s{so so}}", "id", wire_string(buffer_text(&item->call_id)), "type", "function", "function",
-                     "name", wire_string(buffer_text(&item->name)), "arguments", wire_string(arguments));
-}
-
 static json_t *whole_message(const struct answer_choice *choice) {
-    json_t *message = json_pack("{ss so}", "role", "assistant", "content", choice_text(choice, REPLY_TEXT));
-    json_t *reasoning = choice_text(choice, REPLY_REASONING);
-    json_t *calls = json_array();
-    for (size_t i = 0; i < choice->item_count; i++)
-        if (choice->items[i].kind == REPLY_CALL)
-            json_array_append_new(calls, call_object(&choice->items[i], buffer_text(&choice->items[i].text)));
-    if (json_string_length(reasoning) > 0)
-        json_object_set(message, "reasoning_content", reasoning);
-    if (choice->call_count > 0)
-        json_object_set(message, "tool_calls", calls);
-    json_decref(reasoning);
-    json_decref(calls);
-    return json_pack("{so}", "message", message);
+    return json_pack("{so}", "message", choice_message(choice));
 }
 
 static json_t *result(struct answer *answer) {
@@ -133,7 +116,7 @@ static void send_progress(struct answer *answer, struct answer_choice *choice) {
 
 static void send_call(struct answer *answer, struct answer_choice *choice, const struct item *item) {
     int index = choice->call_count - 1;
-    json_t *head = call_object(item, TEXT(""));
+    json_t *head = item_call(item, TEXT(""));
     json_object_set_new(head, "index", json_integer(index));
     send_delta(answer, choice, json_pack("{s[o]}", "tool_calls", head));
     send_delta(answer, choice,

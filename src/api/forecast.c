@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "api/wire.h"
 #include "base/memory.h"
 #include "base/thread.h"
 
@@ -20,26 +19,8 @@ struct forecaster {
     bool stopping;
 };
 
-// The reply as a client sends it back, in the form of chat/conversation.h.
-static json_t *reply_message(const struct answer_choice *choice) {
-    json_t *message = json_pack("{ss so}", "role", "assistant", "content", choice_text(choice, REPLY_TEXT));
-    json_t *reasoning = choice_text(choice, REPLY_REASONING);
-    if (json_string_length(reasoning))
-        json_object_set(message, "reasoning_content", reasoning);
-    json_decref(reasoning);
-    if (choice->call_count)
-        json_object_set_new(message, "tool_calls", json_array());
-    for (const struct item *item = choice->items; item && item < choice->items + choice->item_count; item++)
-        if (item->kind == REPLY_CALL)
-            json_array_append_new(json_object_get(message, "tool_calls"),
-                                  json_pack("{so ss s{so so}}", "id", wire_string(buffer_text(&item->call_id)), "type",
-                                            "function", "function", "name", wire_string(buffer_text(&item->name)),
-                                            "arguments", wire_string(buffer_text(&item->text))));
-    return message;
-}
-
 static void make_forecast(const struct api_backend *backend, const struct forecast *forecast) {
-    json_t *reply = reply_message(forecast->choice);
+    json_t *reply = choice_message(forecast->choice);
     struct tokens next = {0};
     if (chat_next_prefix(backend->chat, &forecast->request->conversation, reply, &next, &(struct error){0}))
         scheduler_warm(backend->scheduler, forecast->job, &next);

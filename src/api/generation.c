@@ -117,7 +117,7 @@ static void post_token(struct strand *strand, token_id id, const float *logits) 
 // TOKEN_NONE after filling the strand's error.
 static token_id choose(struct strand *strand, const float *logits) {
     struct generation *generation = strand->generation;
-    if ((generation->held_logprobs += logprobs_per_token(generation->request)) > MAX_HELD_LOGPROBS) {
+    if (atomic_fetch_add(&generation->held_logprobs, logprobs_per_token(generation->request)) >= MAX_HELD_LOGPROBS) {
         fail(&strand->error, ERROR_INVALID, "over %d logprobs are waiting to be sent: lower max_tokens or n_probs",
              MAX_HELD_LOGPROBS);
         return TOKEN_NONE;
