@@ -1,0 +1,214 @@
+"""Listeners, keys, the rules for browsers, limits, and clients that leave or lag."""
+
+import json
+import socket
+import ssl
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack
+
+import httpx
+import pytest
+from harness import BUILD, Server
+from wire import APIS, CHAT, MESSAGES, RESPONSES, asking, streaming
+
+ENDLESS = {"prompt": "a", "ignore_eos": True}
+
+
+@pytest.fixture(scope="module")
+def server():
+    flags = ["--cors-origins", "https://app.example/", "--allowed-hosts", "proxy.example", "--metrics"]
+    with Server("mamba2", *flags) as running:
+        yield running
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def busy_slots(server):
+    return sum(slot["is_processing"] for slot in server.http.get("/slots").json())
+
+
+def connect(server):
+    return socket.create_connection(("127.0.0.1", server.port), timeout=60)
+
+
+def post_bytes(path, **body):
+    data = json.dumps(body).encode()
+    return f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(data)}\r\n\r\n".encode() + data
+
+
+def read_to_end(connection):
+    return b"".join(iter(lambda: connection.recv(1 << 16), b""))
+
+
+def test_keys_guard_all_but_health_and_keep_tenants_apart():
+    one, two = {"Authorization": "bearer key-one"}, {"X-Api-Key": "key-two"}
+    with Server("mamba2", "--api-key", "key-one,key-two") as server:
+        for wrong in ({}, {"Authorization": "Bearer key-on"}, {"X-Api-Key": "key-one1"}, {"Authorization": "Bearer"}):
+            error = server.http.get("/v1/models", headers=wrong).json()["error"]
+            assert error == {"code": 401, "message": "Invalid API Key", "type": "authentication_error"}
+        assert server.http.post(MESSAGES).json()["type"] == "error"
+        assert server.http.options(CHAT).status_code == 200
+
+        def cached(headers, **fields):
+            body = {"prompt": "a private matter " * 4, "n_predict": 1, **fields}
+            return server.http.post("/completion", json=body, headers=headers).json()["timings"]["cache_n"] > 0
+
+        def sees_a_request(headers, **query):
+            return any(len(slot) > 4 for slot in server.http.get("/slots", headers=headers, params=query).json())
+
+        assert [cached(one), cached(one)] == [False, True]
+        assert [sees_a_request(one), sees_a_request(two), sees_a_request(one, cache_salt="x")] == [True, False, False]
+        assert [cached(two), cached(one, cache_salt="x"), cached(one, cache_salt="x")] == [False, False, True]
+        wait_for(lambda: server.log().count("POST /completion 200") == 5)
+        assert "key-one" not in server.log()
+        assert "private" not in server.log()
+
+
+@pytest.mark.parametrize(
+    "origin", ["https://app.example", "http://localhost:3000", "http://127.0.0.1", "http://[::1]:80", "app://notes"]
+)
+def test_allowed_origins_are_echoed(server, origin):
+    response = server.http.options(CHAT, headers={"Origin": origin, "Access-Control-Request-Headers": "authorization"})
+    assert response.status_code == 200
+    assert response.headers["access-control-allow-origin"] == origin
+    assert response.headers["access-control-allow-headers"] == "authorization"
+    assert server.http.get("/props", headers={"Origin": origin}).headers["access-control-allow-origin"] == origin
+
+
+@pytest.mark.parametrize(
+    "origin",
+    ["https://other.example", "null", "http://app.example", "http://localhost.example", "http://127.0.0.1.example"],
+)
+def test_foreign_origins_are_refused(server, origin):
+    for method in ("OPTIONS", "POST"):
+        response = server.http.request(method, CHAT, headers={"Origin": origin})
+        assert response.status_code == 403
+        assert "--cors-origins" in response.json()["error"]["message"]
+        assert "access-control-allow-origin" not in response.headers
+
+
+def test_a_foreign_host_can_chat_but_cannot_read_slots(server):
+    foreign = {"Host": "other.example:8080"}
+    response = server.http.get("/slots", headers=foreign)
+    assert response.status_code == 403
+    assert "--allowed-hosts" in response.json()["error"]["message"]
+    assert server.http.post(CHAT, json=asking(CHAT, "hi", max_tokens=1), headers=foreign).status_code == 200
+    for host in ("Proxy.example:8080", "localhost", "[::1]:1"):
+        assert server.http.get("/slots", headers={"Host": host}).status_code == 200
+
+
+def test_wrong_paths_methods_and_encodings(server):
+    assert server.http.get("/nowhere").json()["error"]["type"] == "not_found_error"
+    assert server.http.get(CHAT).headers["allow"] == "POST"
+    assert server.http.delete("/health").status_code == 405
+    assert server.http.head("/health").status_code == 200
+    assert server.http.post(CHAT, content=b"x", headers={"Content-Encoding": "zstd"}).status_code == 415
+
+
+def test_bodies_and_headers_are_limited(server):
+    padded = b'{"content": "a"}'.ljust(1 << 20)
+    assert server.http.post("/tokenize", content=padded).status_code == 200
+    assert server.http.post("/tokenize", content=padded.ljust((64 << 20) + 1)).status_code == 413
+    assert server.http.get("/health", headers={"Cookie": "a" * 60_000}).status_code == 200
+    with connect(server) as connection:
+        connection.sendall(b"GET /health HTTP/1.1\r\nCookie: " + b"a" * 66_000 + b"\r\n\r\n")
+        assert connection.recv(12) in (b"HTTP/1.1 400", b"HTTP/1.1 413")
+
+
+def test_a_request_sent_early_waits_its_turn(server):
+    with connect(server) as connection:
+        connection.sendall(post_bytes("/completion", **ENDLESS, n_predict=300))
+        time.sleep(0.01)
+        connection.sendall(b"GET /health HTTP/1.1\r\nConnection: close\r\n\r\n")
+        answers = read_to_end(connection)
+    assert answers.index(b'"tokens_predicted":300') < answers.index(b'{"status":"ok"}')
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_closing_the_connection_cancels(server, stream):
+    with connect(server) as connection:
+        connection.sendall(post_bytes("/completion", **ENDLESS, stream=stream))
+        wait_for(lambda: busy_slots(server) == 1)
+    wait_for(lambda: busy_slots(server) == 0)
+    wait_for(lambda: server.log().count("POST /completion closed") > stream)
+
+
+def test_clients_that_leave_at_any_moment_do_no_harm(server):
+    for i in range(60):
+        with connect(server) as connection:
+            path = APIS[i % 3]
+            request = post_bytes(path, **asking(path, f"number {i}", max_tokens=i % 7, stream=i % 2 == 0))
+            connection.sendall(request[: -1 if i % 10 == 0 else None])
+            time.sleep(i % 5 / 1000)
+    assert server.post("/completion", **ENDLESS, n_predict=2)["tokens_predicted"] == 2
+
+
+def test_a_client_that_stops_reading_is_dropped(server):
+    with connect(server) as connection:
+        connection.sendall(post_bytes("/completion", **ENDLESS, stream=True, n_probs=320))
+        wait_for(lambda: "fell over 32 MiB behind" in server.log())
+    assert busy_slots(server) == 0
+
+
+def test_connections_past_the_limit_are_told_so(tmp_path):
+    launcher = tmp_path / "few-files"
+    launcher.write_text(f'#!/bin/sh\nulimit -n 128\nexec "{BUILD}/reprise" "$@"\n')
+    launcher.chmod(0o700)
+    with Server("mamba2", program=launcher) as server, ExitStack() as held:
+        for _ in range(70):
+            held.enter_context(connect(server))
+        wait_for(lambda: server.http.get("/health").status_code == 503)
+        assert server.http.get("/health").json()["error"]["message"] == "Too many connections"
+        held.close()
+        wait_for(lambda: server.http.get("/health").status_code == 200)
+
+
+def test_the_timeout_closes_idle_clients_but_not_waiting_ones():
+    with Server("mamba2", "--timeout", "1", "-np", "1") as server, connect(server) as waiting:
+        with streaming(server, "/completion", **ENDLESS) as events:
+            next(events)
+            waiting.sendall(post_bytes("/completion", **ENDLESS, n_predict=1))
+            deadline = time.monotonic() + 1.5
+            while time.monotonic() < deadline:
+                next(events)
+        assert b'"tokens_predicted":1' in read_to_end(waiting)
+
+
+def test_stopping_ends_each_stream_with_its_own_error():
+    with Server("mamba2") as server, ExitStack() as held:
+        streams = {p: held.enter_context(streaming(server, p, **asking(p, "hi", ignore_eos=True))) for p in APIS}
+        server.process.terminate()
+        last = {path: list(events)[-1] for path, events in streams.items()}
+        server.process.wait(30)
+    assert last[CHAT]["error"]["type"] == "unavailable_error"
+    assert last[MESSAGES]["error"]["type"] == "overloaded_error"
+    assert last[RESPONSES]["response"]["error"]["code"] == "server_error"
+
+
+def test_tls_a_prefix_and_several_listeners():
+    with tempfile.TemporaryDirectory() as folder:  # a socket's path must be short
+        key, certificate, path = f"{folder}/key.pem", f"{folder}/certificate.pem", f"{folder}/llm.sock"
+        command = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test -addext"
+        names = "subjectAltName=IP:127.0.0.1,DNS:localhost"
+        subprocess.run([*command.split(), names, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+        with socket.socket(socket.AF_UNIX) as stale:
+            stale.bind(path)
+        flags = ["--ssl-key-file", key, "--ssl-cert-file", certificate, "--api-prefix", "/llm/"]
+        server = Server("mamba2", *flags, "--host", f"127.0.0.1,{path}")
+        trust = ssl.create_default_context(cafile=certificate)
+        server.http = httpx.Client(base_url=f"https://127.0.0.1:{server.port}/llm", verify=trust, trust_env=False)
+        with server, httpx.Client(transport=httpx.HTTPTransport(uds=path, verify=trust)) as local:
+            with streaming(server, "/completion", **ENDLESS) as events:
+                assert next(events)["stop"] is False
+            wait_for(lambda: busy_slots(server) == 0)
+            assert local.get("https://localhost/llm/health").json() == {"status": "ok"}
+            assert local.get("https://localhost/health").status_code == 404
+            with pytest.raises(httpx.TransportError):
+                httpx.get(f"{server.url}/llm/health", trust_env=False)
