@@ -16,6 +16,7 @@ static const struct http_route routes[] = {
     {"GET", "/props", ROUTE_QUICK, serve_props, NULL},
     {"GET", "/metrics", ROUTE_QUICK, serve_metrics, NULL},
     {"GET", "/slots", ROUTE_QUICK | ROUTE_SHOWS_PROMPTS, serve_slots, NULL},
+    {"POST", "/slots/*", ROUTE_SHOWS_PROMPTS, serve_slot_action, NULL},
     {"POST", "/completion", 0, serve_generation, &native_dialect},
     {"POST", "/completions", 0, serve_generation, &native_dialect},
     {"POST", "/v1/completions", 0, serve_generation, &completions_dialect},

@@ -35,6 +35,9 @@ void serve_detokenize(void *api, struct http_exchange *exchange);
 void serve_apply_template(void *api, struct http_exchange *exchange);
 void serve_count_tokens(void *api, struct http_exchange *exchange);
 
+// slot_files.c.
+void serve_slot_action(void *api, struct http_exchange *exchange);
+
 // status_endpoints.c. All are quick.
 void serve_health(void *api, struct http_exchange *exchange);
 void serve_models(void *api, struct http_exchange *exchange);

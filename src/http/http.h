@@ -40,7 +40,7 @@ enum http_route_flags {
 
 struct http_route {
     const char *method; // "GET" (which also serves HEAD) or "POST"
-    const char *path;
+    const char *path;   // a final "*" stands for any one segment
     unsigned flags;
     // Takes the exchange, and must see that it is ended exactly once, then or later, from any thread.
     void (*handle)(void *context, struct http_exchange *exchange);

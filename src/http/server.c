@@ -65,13 +65,18 @@ static bool check_available(struct http_exchange *exchange) {
     return atomic_load(&server->ready) || refuse(exchange, 503, "Loading model");
 }
 
+static bool path_fits(const char *pattern, const char *path) {
+    size_t fixed = strcspn(pattern, "*");
+    return strncmp(pattern, path, fixed) == 0 && (pattern[fixed] ? !strchr(path + fixed, '/') : !path[fixed]);
+}
+
 // The route for the path and the method, or else any for the path, or else NULL.
 static const struct http_route *find_route(const struct http_exchange *exchange) {
     const struct http_service *service = &exchange->server->service;
     const char *path = http_path(exchange);
     const struct http_route *found = NULL;
     for (const struct http_route *route = service->routes; route < service->routes + service->route_count; route++)
-        if (strcmp(route->path, path) == 0 && (!found || strcmp(route->method, exchange->method) == 0))
+        if (path_fits(route->path, path) && (!found || strcmp(route->method, exchange->method) == 0))
             found = route;
     return found;
 }

@@ -146,7 +146,7 @@ def test_a_posted_command_line_starts():
         "-ngl 99 -fa --jinja --no-mmap --mlock -c 8192 --cache_reuse 256 -ctk Q8_0 -ctv q8_0 -ncmoe 999 -sm none -mg 0"
         " -ts 3/1 -ot exps=CPU -ot shexp=CPU --flash-attn true --fit on --fit-target 256,512 --prio 2 --keep -1 -n -1"
         " --no-context-shift --mirostat 0 --adaptive-target -1.0 --no-agent --no-mmproj --no-webui --cache-prompt"
-        " --kv-offload --op-offload --warmup --spec-type ngram-mod --slot-save-path slots --seed=-1 --reasoning off"
+        " --kv-offload --op-offload --warmup --spec-type ngram-mod --slot-save-path . --seed=-1 --reasoning off"
     )
     with Server("qwen35moe", *line.split(), env={"LLAMA_ARG_EMBEDDINGS": "false"}) as server:
         assert server.post("/completion", prompt="a", n_predict=2, ignore_eos=True)["tokens_predicted"] == 2
