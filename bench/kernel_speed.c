@@ -147,14 +147,49 @@ static void time_product(struct bench *bench, enum format format, int rows, int 
            (struct cost){2.0 * rows * columns * tokens, limit, (double)format_bytes(format, columns) * rows});
 }
 
+static void recurrence_step(struct bench *bench, struct worker *worker, void *arguments) {
+    struct recurrence *recurrence = arguments;
+    recurrence->states = (const float *)next_operand(bench, sizeof(float) * recurrence->heads * recurrence->value_size *
+                                                                recurrence->key_size);
+    bench->set->recur(recurrence, worker);
+}
+
+static void time_recurrence(struct bench *bench, bool delta, int tokens) {
+    enum { HEADS = 16, SIZE = 128, STATE = HEADS * SIZE * SIZE };
+    static const float log_decay = -0.1F, rate = 0.5F;
+    struct rows rows = {bench->inputs, sizeof(float) * HEADS * SIZE, sizeof(float) * SIZE, 0};
+    struct recurrence recurrence = {.kind = delta ? RECURRENCE_DELTA : RECURRENCE_MAMBA,
+                                    .sequences = 1,
+                                    .tokens = tokens,
+                                    .heads = HEADS,
+                                    .key_heads = HEADS,
+                                    .key_size = SIZE,
+                                    .value_size = SIZE,
+                                    .snapshots = 1,
+                                    .queries = rows,
+                                    .keys = rows,
+                                    .values = rows,
+                                    .log_decays = {.data = &log_decay},
+                                    .rates = {.data = &rate},
+                                    .new_states = bench->outputs,
+                                    .out = bench->outputs + STATE};
+    char name[100];
+    snprintf(name, sizeof name, "%s, %d heads of %d, %d tokens", delta ? "DeltaNet" : "Mamba-2", HEADS, SIZE, tokens);
+    report(bench, name, recurrence_step, &recurrence,
+           (struct cost){(delta ? 7.0 : 5.0) * STATE * tokens, bench->float_limit, sizeof(float) * (double)STATE});
+}
+
 static void time_kernels(struct bench *bench, int tokens) {
     time_attention(bench, FORMAT_F16, 64, 9, 3, tokens);
     time_attention(bench, FORMAT_F16, 128, 32, 8, tokens);
     time_attention(bench, FORMAT_F16, 256, 8, 2, tokens);
     time_attention(bench, FORMAT_Q8_0, 256, 8, 2, tokens);
+    time_recurrence(bench, true, tokens);
+    time_recurrence(bench, false, tokens);
     time_product(bench, FORMAT_Q8_0, 1536, 576, tokens);
     for (enum format format = 0; format < FORMAT_COUNT; format++)
-        time_product(bench, format, 3584, 1024, tokens);
+        if (product_is_covered(format, 1024))
+            time_product(bench, format, 3584, 1024, tokens);
 }
 
 int main(int argc, char **argv) {

@@ -177,11 +177,13 @@ bool kernel_hook_wants_plain_weights(const char *model_path) {
     struct gguf_context *file = gguf_init_from_file(model_path, (struct gguf_init_params){.no_alloc = true});
     if (!file)
         return false;
+    enum { ANY_ROW = 256 }; // whole blocks in every format
     size_t covered = 0, all = 0;
     for (int64_t i = 0; i < gguf_get_n_tensors(file); i++) {
         size_t size = gguf_get_tensor_size(file, i);
         all += size;
-        covered += kernel_format(gguf_get_tensor_type(file, i)) == FORMAT_COUNT ? 0 : size;
+        enum format format = kernel_format(gguf_get_tensor_type(file, i));
+        covered += format != FORMAT_COUNT && product_is_covered(format, ANY_ROW) ? size : 0;
     }
     gguf_free(file);
     // The engine may be twice as slow on the rest when it cannot rearrange it, so the rest must be a small part.

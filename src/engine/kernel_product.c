@@ -63,13 +63,14 @@ static void run(const struct ggml_tensor *node, const union node_params *params,
     state->set->multiply(&product, worker);
 }
 
-enum { COLUMNS = 256, ROWS = 8, TOKENS = 3, EXPERTS = 3, CHOSEN = 2 }; // few rows: quantizing them is the slow part
+enum { COLUMNS = 256, ROWS = 32, TOKENS = 2, EXPERTS = 3, CHOSEN = 2 }; // rows enough for the widest vectors
 
 static struct ggml_tensor *matrix_example(struct ggml_context *context, int index) {
-    if (index == FORMAT_COUNT)
-        return NULL;
-    return ggml_mul_mat(context, ggml_new_tensor_2d(context, kernel_format_type(index), COLUMNS, ROWS),
-                        ggml_new_tensor_3d(context, GGML_TYPE_F32, COLUMNS, TOKENS, 2));
+    for (enum format format = 0; format < FORMAT_COUNT; format++)
+        if (product_is_covered(format, COLUMNS) && index-- == 0)
+            return ggml_mul_mat(context, ggml_new_tensor_2d(context, kernel_format_type(format), COLUMNS, ROWS),
+                                ggml_new_tensor_3d(context, GGML_TYPE_F32, COLUMNS, TOKENS, 2));
+    return NULL;
 }
 
 static struct ggml_tensor *experts_example(struct ggml_context *context, int index) {

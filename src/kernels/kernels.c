@@ -50,6 +50,8 @@ bool attention_is_covered(const struct attention *attention) {
 }
 
 bool product_is_covered(enum format format, int64_t columns) {
+    if (format == FORMAT_F16 || format == FORMAT_BF16)
+        return false; // turning their rows into lanes is slower than memory, which the engine's plain sums keep up with
     return columns > 0 && columns % PRODUCT_STEP == 0 && columns % format_layout(format).block_values == 0;
 }
 

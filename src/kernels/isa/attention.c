@@ -25,6 +25,10 @@ struct plan {
     char *partials; // by_segment: softmaxes [stream][token][head][segment]
 };
 
+struct piece {
+    int block, segment;
+};
+
 // Its rows are ordered by KV head, token, and query head within the group.
 struct job {
     const struct plan *plan;
@@ -32,6 +36,7 @@ struct job {
     float *queries;
     char *running, *merged; // softmaxes: of this segment, and of those before it
     struct tile tile;
+    struct piece *pieces; // by_segment: room for all
 };
 
 static enum visibility visibility_of(const uint16_t *mask) {
@@ -120,24 +125,19 @@ static void load_queries(struct job *job) {
     }
 }
 
-// A bit for each kind of visibility that the job's tokens have of a tile.
-static unsigned visibilities(const struct job *job, int tile) {
+static struct audience audience_of(const struct job *job, int tile) {
     const uint8_t *entry = map_row(job->plan, job->stream, job->first_token) + tile;
-    unsigned kinds = 0;
-    for (size_t token = 0; token < (size_t)job->tokens; token++)
-        kinds |= 1U << entry[token * (size_t)job->plan->tiles];
-    return kinds;
+    struct audience audience = {0};
+    for (int token = 0; token < job->tokens; token++, entry += job->plan->tiles) {
+        audience.rows += *entry == HIDDEN ? 0 : job->plan->group;
+        audience.masked |= *entry == PARTLY_MASKED;
+    }
+    return audience;
 }
 
 // One head's share of the job's part of a tile. If the job's heads fill the cells, the shares are consecutive memory.
-static struct lookahead plan_lookahead(const struct job *job, const struct rows *rows, size_t width, int tile,
-                                       int head) {
-    // The chances to fetch: one for every 16 components of each pass over the keys or values.
-    const struct attention *attention = job->plan->attention;
-    int head_rows = job->tokens * job->plan->group, passes = TILE / LANES / (REGISTERS > 16 || head_rows < 4 ? 4 : 2);
-    int chances = (attention->key_size * TILE / LANES / 2 +
-                   (attention->key_size + attention->value_size) * passes * ceil_div(head_rows, GROUP_ROWS)) /
-                  HEAD_STEP;
+static struct lookahead plan_lookahead(const struct job *job, const struct rows *rows, size_t width, int tile, int head,
+                                       int chances) {
     int lines = ceil_div((int)width * TILE / CACHE_LINE, chances);
     if (width * (size_t)job->heads == rows->token_stride && width == rows->head_stride) {
         const char *first = row_at(rows, tile * TILE, 0, job->stream);
@@ -181,18 +181,19 @@ static void attend_rows(struct job *job, int tile, int head) {
 // `next` is the tile that this worker will probably read after this one, or -1.
 static void attend_tile(struct job *job, int tile, int next) {
     const struct attention *attention = job->plan->attention;
-    unsigned kinds = visibilities(job, tile);
-    if (kinds == 1U << HIDDEN)
+    struct audience audience = audience_of(job, tile);
+    if (audience.rows == 0)
         return;
-    bool look_ahead = next >= 0 && next < job->plan->tiles && visibilities(job, next) != 1U << HIDDEN;
+    bool look_ahead = next >= 0 && next < job->plan->tiles && audience_of(job, next).rows > 0;
+    int chances = ISA(tile_fetches)(attention, audience.rows);
     size_t key_bytes = format_bytes(attention->key_format, attention->key_size);
     size_t value_bytes = format_bytes(attention->value_format, attention->value_size);
     for (int head = 0; head < job->heads; head++) {
         if (look_ahead) {
-            job->tile.next_keys = plan_lookahead(job, &attention->keys, key_bytes, next, head);
-            job->tile.next_values = plan_lookahead(job, &attention->values, value_bytes, next, head);
+            job->tile.next_keys = plan_lookahead(job, &attention->keys, key_bytes, next, head, chances);
+            job->tile.next_values = plan_lookahead(job, &attention->values, value_bytes, next, head, chances);
         }
-        ISA(tile_load)(&job->tile, tile * TILE, job->first_head + head, job->stream, kinds & 1U << PARTLY_MASKED);
+        ISA(tile_load)(&job->tile, tile * TILE, job->first_head + head, job->stream, audience);
         attend_rows(job, tile, head);
     }
 }
@@ -249,8 +250,11 @@ static void place_job(struct job *job, int block) {
     job->first_token = (plan->token_blocks - 1 - block / plan->head_blocks % plan->token_blocks) * plan->job_tokens;
     job->heads = MIN(plan->job_heads, plan->attention->kv_heads - job->first_head);
     job->tokens = MIN(plan->job_tokens, plan->attention->tokens - job->first_token);
-    job->tile.few_rows = job->tokens * plan->group <= 2 * GROUP_ROWS;
     job->rows = job->heads * job->tokens * plan->group;
+}
+
+static int blocks_of(const struct plan *plan) {
+    return plan->attention->streams * plan->token_blocks * plan->head_blocks;
 }
 
 static struct job job_with_scratch(const struct plan *plan, struct worker *worker) {
@@ -258,32 +262,42 @@ static struct job job_with_scratch(const struct plan *plan, struct worker *worke
     size_t rows = (size_t)plan->job_heads * (size_t)plan->job_tokens * (size_t)plan->group;
     size_t tile_floats = VALUE_HEIGHT * (size_t)MAX(attention->key_size, attention->value_size);
     size_t floats_needed = 2 * tile_floats + rows * (size_t)attention->key_size;
-    float *scratch = worker_private(worker, floats_needed * sizeof(float) + 2 * rows * softmax_size(attention));
+    size_t pieces = plan->by_segment ? (size_t)blocks_of(plan) * (size_t)plan->segments : 0;
+    float *scratch = worker_private(worker, floats_needed * sizeof(float) + 2 * rows * softmax_size(attention) +
+                                                pieces * sizeof(struct piece));
     char *softmaxes = (char *)(scratch + floats_needed);
     return (struct job){
         .plan = plan,
         .tile = {.attention = attention, .key_scratch = scratch, .value_scratch = scratch + tile_floats},
         .queries = scratch + 2 * tile_floats,
         .running = softmaxes,
-        .merged = softmaxes + rows * softmax_size(attention)};
+        .merged = softmaxes + rows * softmax_size(attention),
+        .pieces = (struct piece *)(softmaxes + 2 * rows * softmax_size(attention))};
 }
 
-static int blocks_of(const struct plan *plan) {
-    return plan->attention->streams * plan->token_blocks * plan->head_blocks;
+// Only pieces with work in them become jobs, or all the work of a short sequence could land in one worker's run.
+static size_t list_pieces(struct job *job) {
+    size_t count = 0;
+    for (int block = 0; block < blocks_of(job->plan); block++) {
+        place_job(job, block);
+        for (int segment = 0; segment < job->plan->segments; segment++)
+            if (job_sees(job, segment))
+                job->pieces[count++] = (struct piece){block, segment};
+    }
+    return count;
 }
 
 static void run_segment_jobs(struct job *job, struct worker *worker) {
-    size_t segments = (size_t)job->plan->segments;
     int loaded = -1;
-    for (struct jobs jobs = jobs_begin(worker, (size_t)blocks_of(job->plan) * segments); jobs_next(worker, &jobs);) {
-        int block = (int)(jobs.current / segments), segment = (int)(jobs.current % segments);
-        place_job(job, block);
-        if (!job_sees(job, segment))
-            continue;
-        if (loaded != block)
+    for (struct jobs jobs = jobs_begin(worker, list_pieces(job)); jobs_next(worker, &jobs);) {
+        struct piece piece = job->pieces[jobs.current];
+        if (loaded != piece.block) {
+            loaded = piece.block;
+            place_job(job, piece.block);
             load_queries(job);
-        loaded = block;
-        attend_segment(job, segment, (int)(jobs.upcoming / segments) == block ? (int)(jobs.upcoming % segments) : -1);
+        }
+        bool continues = jobs.upcoming < jobs.total && job->pieces[jobs.upcoming].block == piece.block;
+        attend_segment(job, piece.segment, continues ? job->pieces[jobs.upcoming].segment : -1);
     }
 }
 

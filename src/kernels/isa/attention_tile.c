@@ -123,24 +123,26 @@ static bool values_are_finite(const struct tile *tile) {
      : (format) == FORMAT_Q4_0 ? function(FORMAT_Q4_0, __VA_ARGS__)                                                    \
                                : function(FORMAT_F32, __VA_ARGS__))
 
-void ISA(tile_load)(struct tile *tile, int cell, int head, int stream, bool masked) {
+void ISA(tile_load)(struct tile *tile, int cell, int head, int stream, struct audience audience) {
+    // For few rows, widening f16 at each use is cheaper than a pass of its own.
+    bool few_rows = audience.rows <= 2 * GROUP_ROWS;
     const struct attention *attention = tile->attention;
     const char *keys = row_at(&attention->keys, cell, head, stream),
                *values = row_at(&attention->values, cell, head, stream);
     tile->keys = (struct matrix){(char *)tile->key_scratch, CACHE_LINE, (size_t)attention->key_size * CACHE_LINE,
-                                 tile->few_rows && attention->key_format == FORMAT_F16};
+                                 few_rows && attention->key_format == FORMAT_F16};
     if (tile->keys.halves)
         load_half_keys(tile, keys);
     else
         WITH_FORMAT(attention->key_format, load_keys, tile, keys);
-    if (tile->few_rows && attention->value_format == FORMAT_F16 && !masked) {
+    if (few_rows && attention->value_format == FORMAT_F16 && !audience.masked) {
         tile->values = (struct matrix){values, attention->values.token_stride, CACHE_LINE, true};
     } else {
         tile->values =
             (struct matrix){(char *)tile->value_scratch, CACHE_LINE, (size_t)VALUE_HEIGHT * CACHE_LINE, false};
         WITH_FORMAT(attention->value_format, load_values, tile, values);
     }
-    tile->values_are_finite = !masked || values_are_finite(tile);
+    tile->values_are_finite = !audience.masked || values_are_finite(tile);
 }
 
 // out = left . right, added to out * keep if `keep` is given.
@@ -194,8 +196,18 @@ INLINE void multiply_block(const size_t rows, const size_t vectors, const bool h
     }
 }
 
+INLINE size_t block_vectors(size_t rows) {
+    return rows * MAX_VECTORS + 4 <= REGISTERS ? MAX_VECTORS : 2;
+}
+
+// There is a stop after every STRIP components, in each pass over the keys or the values.
+int ISA(tile_fetches)(const struct attention *attention, int rows) {
+    int passes = TILE / LANES / (int)block_vectors((size_t)MIN(rows, GROUP_ROWS)) * ceil_div(rows, GROUP_ROWS);
+    return (attention->key_size * TILE / LANES / 2 + (attention->key_size + attention->value_size) * passes) / STRIP;
+}
+
 INLINE void multiply_columns(const size_t rows, const bool halves, const struct multiplication *m) {
-    const size_t widest = rows * MAX_VECTORS + 4 <= REGISTERS ? MAX_VECTORS : 2;
+    const size_t widest = block_vectors(rows);
     size_t column = 0;
     for (; column + widest * LANES <= m->columns; column += widest * LANES)
         multiply_block(rows, widest, halves, m, column);

@@ -39,11 +39,16 @@ struct matrix {
 struct tile {
     const struct attention *attention;
     float *key_scratch, *value_scratch;
-    bool few_rows;        // then f16 is widened at each use, which is cheaper than a pass of its own
     struct matrix keys;   // [component][cell]
     struct matrix values; // [cell][component]
     bool values_are_finite;
     struct lookahead next_keys, next_values;
+};
+
+// Who sees a tile.
+struct audience {
+    int rows;    // of one KV head
+    bool masked; // whether one of them sees only a part
 };
 
 // Up to GROUP_ROWS consecutive rows.
@@ -62,6 +67,8 @@ INLINE struct softmax *softmax_at(const struct attention *attention, char *first
     return (struct softmax *)(first + index * softmax_size(attention));
 }
 
-// Prepares the keys and values of the tile that starts at `cell`. Values are checked only if some cell is `masked`.
-void ISA(tile_load)(struct tile *tile, int cell, int head, int stream, bool masked);
+// About how often the work on one tile with this many rows stops to prefetch.
+int ISA(tile_fetches)(const struct attention *attention, int rows);
+// Prepares the keys and values of the tile that starts at `cell`.
+void ISA(tile_load)(struct tile *tile, int cell, int head, int stream, struct audience audience);
 void ISA(tile_attend)(struct tile *tile, const struct row_group *group);

@@ -136,9 +136,9 @@ MULTIPLIER(multiply_q6_k, FORMAT_Q6_K)
 void ISA(multiply_panel)(enum format format, const struct panel *panel, size_t columns, const char *inputs,
                          const uint32_t *indices, size_t count, floats (*sums)[SIDES]) {
     static __typeof__(multiply_f32) *const multipliers[FORMAT_COUNT] = {
-        [FORMAT_F32] = multiply_f32,   [FORMAT_F16] = multiply_f32,   [FORMAT_BF16] = multiply_f32,
-        [FORMAT_Q8_0] = multiply_q8_0, [FORMAT_Q4_0] = multiply_q4_0, [FORMAT_Q5_0] = multiply_q5_0,
-        [FORMAT_Q4_K] = multiply_q4_k, [FORMAT_Q5_K] = multiply_q5_k, [FORMAT_Q6_K] = multiply_q6_k,
+        [FORMAT_F32] = multiply_f32,   [FORMAT_Q8_0] = multiply_q8_0, [FORMAT_Q4_0] = multiply_q4_0,
+        [FORMAT_Q5_0] = multiply_q5_0, [FORMAT_Q4_K] = multiply_q4_k, [FORMAT_Q5_K] = multiply_q5_k,
+        [FORMAT_Q6_K] = multiply_q6_k,
     };
     multipliers[format](panel, columns, inputs, indices, count, sums);
 }

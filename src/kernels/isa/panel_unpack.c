@@ -243,11 +243,7 @@ INLINE void multiply_directly(enum format format, struct panel *panel, const str
     }
 }
 
-// These give each format its own copy of a loop.
-#define WITH_FLOATS(format, function, ...)                                                                             \
-    ((format) == FORMAT_F32   ? function(FORMAT_F32, __VA_ARGS__)                                                      \
-     : (format) == FORMAT_F16 ? function(FORMAT_F16, __VA_ARGS__)                                                      \
-                              : function(FORMAT_BF16, __VA_ARGS__))
+// Gives each format its own copy of a loop.
 #define WITH_QUANTIZED(format, function, ...)                                                                          \
     ((format) == FORMAT_Q8_0   ? function(FORMAT_Q8_0, __VA_ARGS__)                                                    \
      : (format) == FORMAT_Q4_0 ? function(FORMAT_Q4_0, __VA_ARGS__)                                                    \
@@ -263,7 +259,7 @@ void ISA(multiply_directly)(enum format format, struct panel *panel, const struc
 
 void ISA(unpack_panel)(enum format format, struct panel *panel, const struct panel_source *source) {
     if (method_of(format) == BY_FLOATS)
-        WITH_FLOATS(format, unpack, panel, source);
+        unpack(FORMAT_F32, panel, source);
     else
         WITH_QUANTIZED(format, unpack, panel, source);
 }

@@ -1,4 +1,4 @@
-// Matrix and expert products against a double-precision reference, on random shapes in every format.
+// Matrix and expert products against a double-precision reference, on random shapes.
 #include "unit/kernels/support.h"
 
 static void multiply(const struct kernel_set *set, const void *arguments, struct worker *worker) {
@@ -15,8 +15,11 @@ static float *exact_inputs(size_t count, bool extreme) {
 }
 
 static struct product random_product(int seed, bool exact) {
+    static const enum format formats[] = {FORMAT_F32,  FORMAT_Q8_0, FORMAT_Q4_0, FORMAT_Q5_0,
+                                          FORMAT_Q4_K, FORMAT_Q5_K, FORMAT_Q6_K};
     static const uint8_t extremes[] = {0xff, 0x80, 0x7f};
-    struct product p = {.format = seed % FORMAT_COUNT, .rows = random_in(1, 100), .experts = 1, .chosen = 1};
+    struct product p = {
+        .format = formats[seed % COUNT_OF(formats)], .rows = random_in(1, 100), .experts = 1, .chosen = 1};
     int step = MAX(format_layout(p.format).block_values, PRODUCT_STEP);
     p.columns = step * random_in(1, 1024 / step);
     p.tokens = random_in(1, random_in(0, 3) ? 14 : 200);
