@@ -151,10 +151,11 @@ def test_clients_that_leave_at_any_moment_do_no_harm(server):
 
 
 def test_a_client_that_stops_reading_is_dropped(server):
+    bulk = {"echoed": "a" * (24 << 20)}  # by each of the first two events
     with connect(server) as connection:
-        connection.sendall(post_bytes("/completion", **ENDLESS, stream=True, n_probs=320))
+        connection.sendall(post_bytes(RESPONSES, input="hi", ignore_eos=True, stream=True, metadata=bulk))
         wait_for(lambda: "fell over 32 MiB behind" in server.log())
-    assert busy_slots(server) == 0
+        wait_for(lambda: busy_slots(server) == 0)
 
 
 def test_connections_past_the_limit_are_told_so(tmp_path):
