@@ -104,7 +104,7 @@ set_up() {
 run_tests() {
     local folder=$1
     shift
-    (cd "$folder" && ctest --parallel 2 --output-on-failure --no-tests=error)
+    (cd "$folder" && REPRISE_MODELS=$models ctest --parallel 2 --output-on-failure --no-tests=error)
     run_pytest "$folder" "$@"
 }
 
