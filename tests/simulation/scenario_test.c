@@ -225,7 +225,45 @@ static void checkpoints_add_at_most_three_percent_to_a_cold_prompt(void **state)
         request_free(&request);
         stop(server);
     }
+    print_message("checkpoints add %.1f%%\n", 100 * (seconds[1] / seconds[0] - 1));
     assert_in_range((int)(1000 * seconds[1] / seconds[0]), 1000, 1030);
+}
+
+// The time of twenty turns of an agent, each with 1,500 tokens of tool output and a reply of 300.
+static double agent_seconds(struct fake_settings settings, bool marked) {
+    enum { START = 20000, TURN = 1500 };
+    struct server server = start(settings, SIZE_MAX, NULL);
+    ask(server, PROMPT({1, START}));
+    double start_time = clock_now();
+    for (int length = START + TURN; length <= START + 20 * TURN; length += TURN) {
+        struct request request = {.reply_tokens = 300, .mark_count = marked ? 3 : 0};
+        request.marks[0] = (struct mark){length - TURN + 100, MARK_MESSAGE};
+        request.marks[1] = (struct mark){length - 500, MARK_MESSAGE};
+        request.marks[2] = (struct mark){length - 4, MARK_STABLE};
+        submit(server, &request, PROMPT({1, length}));
+        await(server, &request);
+    }
+    double seconds = clock_now() - start_time;
+    stop(server);
+    return seconds;
+}
+
+static void checkpoints_add_at_most_five_percent_to_an_agents_turn(void **state) {
+    (void)state;
+    // Qwen3.6 27B with its sizes divided by 1,024: it reads 2,000 tokens a second, generates 50, and copies at 4 GB/s.
+    struct fake_settings settings = fake_settings_for(MEMORY_HYBRID, true);
+    settings.shape.context = 1 << 16;
+    settings.shape.call_tokens = 2048;
+    settings.shape.layout.row_bytes = 64;
+    settings.shape.layout.state_bytes = 150 << 10;
+    settings.token_seconds = 5e-4;
+    settings.pass_seconds = 0.02;
+    settings.byte_seconds = 0;
+    double without_copies_or_splits = agent_seconds(settings, false);
+    settings.byte_seconds = 1024 / 4e9;
+    double ratio = agent_seconds(settings, true) / without_copies_or_splits;
+    print_message("checkpoints add %.1f%%\n", 100 * (ratio - 1));
+    assert_in_range((int)(1000 * ratio), 1001, 1050);
 }
 
 int main(void) {
@@ -244,6 +282,7 @@ int main(void) {
         SCENARIO(a_warmed_turn_reads_only_its_new_message),
         SCENARIO(a_request_cuts_warming_short_and_keeps_its_work),
         SCENARIO(warming_stops_for_wrong_guesses_until_one_is_right),
+        cmocka_unit_test(checkpoints_add_at_most_five_percent_to_an_agents_turn),
         cmocka_unit_test(neighbouring_window_checkpoints_share_rows),
         cmocka_unit_test(checkpoints_add_at_most_three_percent_to_a_cold_prompt),
     };
