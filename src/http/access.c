@@ -92,7 +92,12 @@ bool access_origin_allowed(const struct http_options *options, const char *origi
     const char *authority = after(origin, "http://");
     if (!authority)
         authority = after(origin, "https://");
-    return authority && (is_loopback(without_port(authority)) || (host && strcasecmp(authority, host) == 0));
+    if (!authority)
+        return false;
+    // A page that has rebound its own name to this machine also looks like the server's own, but it has no key.
+    bool own = host && strcasecmp(authority, host) == 0;
+    return is_loopback(without_port(authority)) ||
+           (own && (options->api_keys.count > 0 || access_host_allowed(options, host)));
 }
 
 static bool host_listed(struct string_list hosts, struct text name) {

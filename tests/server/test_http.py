@@ -82,6 +82,12 @@ def test_allowed_origins_are_echoed(server, origin):
     assert server.http.get("/props", headers={"Origin": origin}).headers["access-control-allow-origin"] == origin
 
 
+@pytest.mark.parametrize(("name", "status"), [("rebound.example", 403), ("proxy.example", 200)])
+def test_an_origin_that_equals_the_host_needs_an_allowed_host(server, name, status):
+    response = server.http.get("/props", headers={"Origin": f"http://{name}:9931", "Host": f"{name}:9931"})
+    assert response.status_code == status
+
+
 @pytest.mark.parametrize(
     "origin",
     ["https://other.example", "null", "http://app.example", "http://localhost.example", "http://127.0.0.1.example"],
