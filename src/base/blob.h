@@ -15,6 +15,9 @@ struct blob {
 // Unwritten bytes with one owner, or NULL if memory is short: a cache can do without.
 struct blob *blob_new(size_t size);
 
+// The same, for bytes that are about to be filled in a hurry: page faults would take longer than the filling.
+struct blob *blob_new_resident(size_t size);
+
 // A filled blob with one owner. It cannot fail, so it is for megabytes, not gigabytes.
 struct blob *blob_copy(const void *data, size_t size) __attribute__((returns_nonnull));
 

@@ -69,7 +69,8 @@ static void note_speed(struct store *store, double speed) {
     pthread_mutex_unlock(&store->lock);
 }
 
-// No piece is in a plan twice, so threads that share one never meet.
+// No piece is in a plan twice, so threads that share one never meet. It goes on past a lost piece, so that all
+// damage is found at once and one rewrite heals it.
 static void *fetch_pieces(void *context) {
     struct plan *plan = context;
     struct store *store = plan->load->store;
@@ -79,9 +80,7 @@ static void *fetch_pieces(void *context) {
             continue;
         piece->present = folder_read(&store->folder, &piece->record, &piece->contents, &plan->load->ended);
         piece->lost = !piece->present;
-        if (piece->lost)
-            plan->next = plan->slices.count;
-        else
+        if (piece->present)
             store->read_bytes += piece->record.bytes + RECORD_OVERHEAD;
     }
     return NULL;

@@ -1,15 +1,11 @@
 #include "store/sealed.h"
 
 #include <string.h>
-#include <sys/mman.h>
 #include <xxhash.h>
 
 #include "base/memory.h"
 
-enum {
-    CHUNK_BYTES = 256 << 10, // still in the processor's cache when it is summed
-    HUGE_PAGE_BYTES = 2 << 20,
-};
+enum { CHUNK_BYTES = 256 << 10 }; // still in the processor's cache when it is summed
 
 struct sealed sealed_writer(FILE *file, const atomic_bool *stop) {
     struct sealed stream = {.file = file, .stop = stop, .checksum = alloc_required(XXH3_createState())};
@@ -49,27 +45,13 @@ bool sealed_read(struct sealed *stream, void *data, size_t size) {
     return !stream->failed;
 }
 
-// Faulting in fresh memory a small page at a time takes longer than reading and summing together.
-static void prefer_huge_pages(struct blob *blob) {
-#ifdef MADV_HUGEPAGE
-    size_t skipped = -(uintptr_t)blob->data % HUGE_PAGE_BYTES;
-    if (blob->size >= skipped + HUGE_PAGE_BYTES)
-        madvise(blob->data + skipped, (blob->size - skipped) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES, MADV_HUGEPAGE);
-#else
-    (void)blob;
-#endif
-}
-
 struct blob *sealed_read_blob(struct sealed *stream, uint64_t size) {
     stream->failed |= size > stream->left;
     if (stream->failed || !size)
         return NULL;
-    struct blob *blob = blob_new(size);
-    if (blob) {
-        prefer_huge_pages(blob);
-        if (sealed_read(stream, blob->data, size))
-            return blob;
-    }
+    struct blob *blob = blob_new_resident(size);
+    if (blob && sealed_read(stream, blob->data, size))
+        return blob;
     blob_release(blob);
     stream->failed = true;
     return NULL;
