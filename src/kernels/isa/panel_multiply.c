@@ -106,13 +106,10 @@ INLINE void multiply_some(enum format format, const size_t count, struct operand
 
 INLINE void multiply_all(enum format format, const struct panel *panel, size_t columns, const char *inputs,
                          const uint32_t *indices, size_t count, floats (*sums)[SIDES]) {
-    // Bytes need a total beside each partial sum.
-    const size_t most =
-        method_of(format) == BY_FLOATS || method_of(format) == BY_SHORTS ? MAX_INPUTS : MAX_INPUTS * 3 / 4;
     struct operands o = {.panel = panel, .columns = columns, .sums = sums};
     size_t done = 0;
-    for (; done + most <= count; done += most)
-        multiply_some(format, most, &o, inputs, indices + done);
+    for (; done + MAX_INPUTS <= count; done += MAX_INPUTS)
+        multiply_some(format, MAX_INPUTS, &o, inputs, indices + done);
     for (; done + 2 <= count; done += 2)
         multiply_some(format, 2, &o, inputs, indices + done);
     if (done < count)
