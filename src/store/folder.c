@@ -139,6 +139,7 @@ static void replace_if_damaged(struct folder *folder) {
     if (!folder->index.damaged)
         return;
     log_line(LOG_WARNING, "the index of the disk cache in %s is damaged, so the cache starts afresh", folder->path);
+    folder->replacements++;
     folder_clear(folder);
 }
 
@@ -278,12 +279,28 @@ static FILE *reserve(struct folder *folder, const struct block *block, struct re
     return alloc_required(fdopen(descriptor, "wb"));
 }
 
+static void cross_off(void *wanted, const struct record *record, const token_id *tokens) {
+    (void)tokens;
+    if (record->id == *(int64_t *)wanted)
+        *(int64_t *)wanted = 0;
+}
+
+// A record that the index knows by name but not by its tokens could neither be loaded nor ever be written again.
+static void check_findable(struct folder *folder, const struct block *block, const struct record *record) {
+    int64_t wanted = record->id;
+    index_match(&folder->index, block, cross_off, &wanted);
+    if (wanted)
+        index_note_damage(&folder->index);
+}
+
 bool folder_add(struct folder *folder, const struct block *block, struct record *record, const char *model,
                 const struct text *parts, size_t count, size_t logits_bytes, _Atomic uint64_t *written) {
     if (!folder_lock(folder))
         return false;
-    if (index_by_name(&folder->index, &record->name, record))
+    if (index_by_name(&folder->index, &record->name, record)) {
+        check_findable(folder, block, record);
         return folder_unlock(folder);
+    }
     FILE *file = reserve(folder, block, record, model);
     folder_unlock(folder);
     if (!file)

@@ -16,6 +16,7 @@ struct folder {
     const atomic_bool *stop; // or NULL
     int64_t now;             // in microseconds; what was used at this very time is not evicted
     bool untidy;             // it may hold files that the index does not know
+    int replacements;        // of a damaged index
     struct error error;      // why the latest call failed
 };
 

@@ -87,7 +87,7 @@ static void dequeue(struct store *store, struct put *put) {
 static void *run_writer(void *context) {
     struct store *store = context;
     struct store_options *options = &store->options;
-    struct error error;
+    struct error error = {0};
     store->identified = !options->identify || options->identify(options->identify_context, options->identity, &error);
     if (!store->identified && error.kind != ERROR_UNAVAILABLE)
         log_line(LOG_WARNING, "the disk cache is off: %s", error.message);

@@ -185,8 +185,6 @@ static bool write_put(struct store *store, const struct put *put) {
         .block = block_first(store->options.identity, put_key(put)),
     };
     bool written = take_stock(&writing);
-    if (!written && !store->folder.index.failure) // a damaged index has just been replaced
-        written = take_stock(&writing);
     if (written && put->snapshot.length) {
         store_survey_queue(store, writing.key, &writing.held);
         written =
@@ -208,7 +206,11 @@ static bool tidy(struct folder *folder) {
 void store_write(struct store *store, const struct put *put) {
     struct folder *folder = &store->folder;
     folder->now = MAX(folder->now + 1, (int64_t)(store->options.wall_clock() * 1e6));
-    bool written = (!put || write_put(store, put)) && tidy(folder);
+    int replacements = folder->replacements;
+    bool written = !put || write_put(store, put);
+    if (put && folder->replacements != replacements)
+        written = write_put(store, put);
+    written = tidy(folder) && written;
     if (written || store->stop || strcmp(folder->error.message, store->last_warning.message) == 0)
         return;
     store->last_warning = folder->error;

@@ -91,10 +91,10 @@ def limit_files(server, size):
 
 
 def test_a_write_that_runs_out_of_room_leaves_nothing_behind(tmp_path):
-    with serving(MODEL, tmp_path, "--cache-whole-states") as server:
-        limit_files(server, 65536)  # enough for the index, but not for a whole state
+    with serving("llama", tmp_path, "--cache-whole-states") as server:
+        limit_files(server, 131072)  # enough for the index, but not for a whole state
         assert cached_if_right(server, prompt_of(1, 1500)) == 0
-        wait_for(lambda: "File too large" in server.log())
+        wait_for(lambda: "File too large" in server.log(), 20)
     assert not records(tmp_path)
 
 

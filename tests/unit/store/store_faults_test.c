@@ -75,6 +75,8 @@ static void a_damaged_index_gives_nothing_wrong_and_is_replaced(void **state) {
         if (round % 2)
             reopen();
         shortened += loaded(tokens, LENGTH) < LENGTH;
+        store_flush(store);
+        today += DAY; // the count of bytes written may have been hit
         reopen();
         fill(tokens);
         assert_int_equal(loaded(tokens, LENGTH), LENGTH);
