@@ -113,8 +113,7 @@ static void end_load(struct scheduler *scheduler, struct task *task) {
         snapshot_free(&fetched);
     // What the store did not deliver must be written again.
     task->stored.resume = MIN(task->stored.resume, task->loaded.length);
-    if (task->loaded.length == 0)
-        task->stored.rows = 0;
+    task->stored.rows = MIN(task->stored.rows, task->loaded.length);
 }
 
 void persist_poll(struct scheduler *scheduler, struct task *task) {
