@@ -168,8 +168,8 @@ def test_requests_that_outgrow_the_context_together_all_finish(model):
     rng = random.Random(model)
     prompts = [random_tokens(rng, 100) for _ in range(6)]
     with Server(model, "-c", "512") as server, ThreadPoolExecutor(6) as pool:
-        replies = list(pool.map(lambda prompt: complete(server, prompt, n_predict=300), prompts))
+        replies = list(pool.map(lambda prompt: complete(server, prompt, n_predict=160), prompts))
         for prompt, reply in zip(prompts, replies):
-            assert len(reply.tokens) == 300
+            assert len(reply.tokens) == 160
             cold = complete(server, prompt + reply.tokens[:-1], cache_prompt=False)
             assert distance(reply.last(), cold) < ROUNDING

@@ -60,15 +60,19 @@ def run_traffic(server, seed, rounds):
     return distances, sum(reply.cached for _, reply in answers) / sum(reply.prompt_tokens for _, reply in answers)
 
 
-@pytest.mark.parametrize("setting", SETTINGS)
-@pytest.mark.parametrize("model", TINY_MODELS)
+# The engine's attention rounds enough to change which expert a token gets, between two cold runs too, and that moves
+# logits as far as a wrong state does. qwen35 has the same memory without experts, and stands in for that model there.
+CASES = [
+    (model, setting)
+    for model in TINY_MODELS
+    for setting in SETTINGS
+    if model != "qwen35moe" or setting not in ("engine-kernels", "no-flash-attention")
+]
+
+
+@pytest.mark.parametrize(("model", "setting"), CASES)
 def test_warm_logits_match_cold_ones(model, setting):
-    flags = SETTINGS[setting]
-    if model == "qwen35moe" and setting in ("engine-kernels", "no-flash-attention"):
-        # The engine's f16 attention rounds enough to change which expert a token gets, and that moves logits as far
-        # as a wrong state does.
-        flags = [*flags, "-ctk", "f32", "-ctv", "f32"]
-    with Server(model, *SMALL, *flags) as server:
+    with Server(model, *SMALL, *SETTINGS[setting]) as server:
         distances, cached_share = run_traffic(server, f"{model} {setting}", rounds=30)
     assert max(distances) < ROUNDING
     assert cached_share > 0.1
