@@ -1,13 +1,37 @@
 # Builds src/kernels/isa once for each instruction set of the target CPU family, into the `kernels` library.
 file(GLOB isa_sources CONFIGURE_DEPENDS src/kernels/isa/*.c)
 
-function(add_kernel_build name)
-  add_library(kernels_${name} OBJECT ${isa_sources})
-  target_include_directories(kernels_${name} PRIVATE src)
+# Sanitizers make the unrolled loops take minutes to compile and models crawl. So the library never has them; in a
+# sanitized build the kernels' unit tests also run on a copy that has, with the loops left rolled up.
+if(REPRISE_SANITIZE AND (NOT DEFINED REPRISE_TESTS OR REPRISE_TESTS))
+  enable_testing()
+  file(GLOB kernel_tests CONFIGURE_DEPENDS tests/unit/kernels/*_test.c)
+  foreach(source ${kernel_tests})
+    get_filename_component(name "${source}" NAME_WE)
+    add_executable(${name}_sanitized "${source}")
+    target_include_directories(${name}_sanitized PRIVATE tests)
+    target_link_libraries(${name}_sanitized PRIVATE kernels)
+    add_test(NAME ${name}_sanitized COMMAND ${name}_sanitized 28)
+    list(APPEND sanitized_tests ${name}_sanitized)
+  endforeach()
+endif()
+
+function(add_isa_objects name)
+  add_library(${name} OBJECT EXCLUDE_FROM_ALL ${isa_sources})
+  target_include_directories(${name} PRIVATE src)
   # Contraction is off so that a sum is rounded alike in every copy of a loop.
-  # Line tables only: tracking variables through the unrolled loops takes the compiler minutes.
-  target_compile_options(kernels_${name} PRIVATE -ffp-contract=off -g1 ${ARGN})
+  target_compile_options(${name} PRIVATE -g1 -ffp-contract=off ${ARGN})
+endfunction()
+
+function(add_kernel_build name)
+  add_isa_objects(kernels_${name} -fno-sanitize=all -fomit-frame-pointer ${ARGN})
   target_sources(kernels PRIVATE $<TARGET_OBJECTS:kernels_${name}>)
+  if(sanitized_tests)
+    add_isa_objects(kernels_${name}_sanitized -O1 -DKERNELS_ROLLED ${ARGN})
+  endif()
+  foreach(test ${sanitized_tests})
+    target_sources(${test} PRIVATE $<TARGET_OBJECTS:kernels_${name}_sanitized>)
+  endforeach()
 endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")

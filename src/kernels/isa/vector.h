@@ -32,9 +32,15 @@
 #define LANES 4
 #endif
 
+#ifdef KERNELS_ROLLED // for sanitizers
+#define INLINE static inline
+#define UNROLLED
+#define UNROLLED_BY_FOUR
+#else
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
 #define UNROLLED_BY_FOUR _Pragma("GCC unroll 4")
+#endif
 
 typedef float floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t ints __attribute__((vector_size(4 * LANES)));
