@@ -8,10 +8,11 @@ INLINE float round_block(ints *out, const float *input, const size_t count, floa
         high = larger(high, magnitude(load(input + i)));
         poison += load(input + i) * 0;
     }
-    float top = largest(high), inverse = top > 1e-30F ? limit / top : 0; // below that the inverse could overflow
-    for (size_t i = 0; i < count; i += LANES)
-        out[i / LANES] = nearest(load(input + i) * inverse);
-    return top / limit + sum_lanes(poison);
+    float top = largest(high) + sum_lanes(poison);
+    float inverse = top > 1e-30F ? limit / top : 0; // below that the inverse could overflow
+    for (size_t i = 0; i < count; i += LANES)       // NaN must still make a code within the limit
+        out[i / LANES] = nearest(larger(load(input + i) * inverse, splat(-limit)));
+    return top / limit;
 }
 
 INLINE int sum_of(const ints *codes, const size_t count) {
