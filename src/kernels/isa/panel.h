@@ -97,7 +97,7 @@ struct panel_source {
 
 void ISA(unpack_panel)(enum format format, struct panel *panel, const struct panel_source *source);
 
-// The product of PANEL_ROWS whole rows of quantized weights with one input, whose chunks lie `input_stride` apart. It
+// The product of PANEL_ROWS whole rows with one input, whose chunks lie `input_stride` apart. It
 // makes the same sums as the other two, but uses each code as it is unpacked. The panel is scratch.
 void ISA(multiply_directly)(enum format format, struct panel *panel, const struct panel_source *source,
                             const char *input, size_t input_stride, floats sums[SIDES]);

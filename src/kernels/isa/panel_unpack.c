@@ -243,6 +243,32 @@ INLINE void multiply_directly(enum format format, struct panel *panel, const str
     }
 }
 
+// Both sides at once: a row's sum is one chain, and a single chain would leave the CPU waiting.
+static void multiply_floats_directly(const struct panel_source *source, const char *input, size_t input_stride,
+                                     floats sums[SIDES]) {
+    memset(sums, 0, SIDES * sizeof *sums);
+    for (size_t first = 0; first < source->columns; first += CHUNK, input += input_stride) {
+        const char *numbers = ((const struct input_chunk *)input)->codes;
+        floats chunk_sums[SIDES] = {0};
+        for (size_t column = first; column < source->columns && column < first + CHUNK; column += 4, numbers += 16) {
+            UNROLLED
+            for (size_t s = 0; s < SIDES; s++) {
+                struct side side = {.rows = source->first + s * LANES * source->stride,
+                                    .stride = source->stride,
+                                    .ahead = source->ahead};
+                words weights[4];
+                fetch_ahead(&side, 4 * SIDES * column + 16 * s, 16);
+                read_words(weights, &side, 4 * column);
+                UNROLLED
+                for (size_t i = 0; i < 4; i++)
+                    chunk_sums[s] = fma_lanes((floats)weights[i], (floats)load_word(numbers + 4 * i), chunk_sums[s]);
+            }
+        }
+        for (size_t s = 0; s < SIDES; s++)
+            sums[s] += chunk_sums[s];
+    }
+}
+
 // Gives each format its own copy of a loop.
 #define WITH_QUANTIZED(format, function, ...)                                                                          \
     ((format) == FORMAT_Q8_0   ? function(FORMAT_Q8_0, __VA_ARGS__)                                                    \
@@ -254,7 +280,10 @@ INLINE void multiply_directly(enum format format, struct panel *panel, const str
 
 void ISA(multiply_directly)(enum format format, struct panel *panel, const struct panel_source *source,
                             const char *input, size_t input_stride, floats sums[SIDES]) {
-    WITH_QUANTIZED(format, multiply_directly, panel, source, input, input_stride, sums);
+    if (method_of(format) == BY_FLOATS)
+        multiply_floats_directly(source, input, input_stride, sums);
+    else
+        WITH_QUANTIZED(format, multiply_directly, panel, source, input, input_stride, sums);
 }
 
 void ISA(unpack_panel)(enum format format, struct panel *panel, const struct panel_source *source) {

@@ -132,7 +132,7 @@ static void sum_batch(const struct plan *plan, const struct batch *batch, struct
     enum format format = plan->product->format;
     const uint32_t *inputs = plan->use_inputs + batch->first;
     size_t chunk_bytes = format_bytes(format, CHUNK), input_stride = plan->inputs * plan->chunk_size;
-    if (batch->count == 1 && rows == PANEL_ROWS && method_of(format) != BY_FLOATS) {
+    if (batch->count == 1 && rows == PANEL_ROWS) {
         ISA(multiply_directly)
         (format, plan->panel, &source, plan->rounded + inputs[0] * plan->chunk_size, input_stride, *sums);
         return;
