@@ -34,7 +34,7 @@ double ISA(spin_bytes)(size_t rounds) {
 void ISA(read_memory)(const char *first, size_t size) {
     enum { AHEAD = 4096 }; // a page, where the CPU's own prefetching stops
     for (size_t i = 0; i + CACHE_LINE <= size; i += CACHE_LINE) {
-        prefetch(first + i + AHEAD);
+        prefetch_stream(first + i + AHEAD);
         floats line = load(first + i);
         KEEP_COMPUTING(line);
     }
