@@ -15,9 +15,9 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/path.h"
 #include "base/words.h"
 #include "cli/hub.h"
-#include "base/path.h"
 #include "cli/text_file.h"
 
 enum { LOCK_POLL_MICROSECONDS = 50000 }; // a blocking flock() would not notice a request to stop
