@@ -27,7 +27,9 @@ function(add_kernel_build name)
   add_isa_objects(kernels_${name} -fno-sanitize=all -fomit-frame-pointer ${ARGN})
   target_sources(kernels PRIVATE $<TARGET_OBJECTS:kernels_${name}>)
   if(sanitized_tests)
-    add_isa_objects(kernels_${name}_sanitized -O1 -DKERNELS_ROLLED ${ARGN})
+    # Bounds and arithmetic are checked. The other checks, on every inlined vector temporary, would take minutes.
+    add_isa_objects(kernels_${name}_sanitized -O1 -DKERNELS_ROLLED -fno-sanitize-address-use-after-scope
+                    -fno-sanitize=null,alignment,pointer-overflow,object-size ${ARGN})
   endif()
   foreach(test ${sanitized_tests})
     target_sources(${test} PRIVATE $<TARGET_OBJECTS:kernels_${name}_sanitized>)
@@ -46,12 +48,3 @@ add_executable(kernel_speed EXCLUDE_FROM_ALL bench/kernel_speed.c)
 target_link_libraries(kernel_speed PRIVATE kernels)
 add_executable(perplexity EXCLUDE_FROM_ALL bench/perplexity.c)
 target_link_libraries(perplexity PRIVATE engine)
-
-# Instrumenting every inlined vector temporary makes one of these files take minutes to compile. ASan's bounds checks
-# and UBSan's arithmetic ones stay; no fuzzer runs a kernel.
-if(REPRISE_FUZZ)
-  set_source_files_properties(${isa_sources} PROPERTIES COMPILE_FLAGS "-g1 -fno-sanitize=all")
-elseif(REPRISE_SANITIZE)
-  set_source_files_properties(${isa_sources} PROPERTIES COMPILE_FLAGS
-    "-g1 -fno-sanitize-address-use-after-scope -fno-sanitize=null,alignment,pointer-overflow,object-size")
-endif()
