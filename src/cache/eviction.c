@@ -16,6 +16,9 @@ enum {
 // A held node's rows are needed only if its slot is given to another conversation first.
 static const double DISPLACED_CHANCE = 0.5;
 
+// Loading tokens from the tier below takes about this share of the time of reading them again.
+static const double RELOAD_SHARE = 0.1;
+
 // Sets `previous` in every node, and marks the nodes whose checkpoint has another below it.
 static void link_checkpoints(struct tree *tree) {
     for (struct node *node = tree->top.child; node; node = tree_next(node)) {
@@ -49,7 +52,9 @@ static double checkpoint_worth(const struct tree *tree, const struct node *node,
     int tokens = checkpoint->logits ? LOGITS_TOKENS : 0;
     if (tree->layout.kind != MEMORY_DENSE)
         tokens += node->end - (node->previous ? node->previous->end : 0);
-    return chance * MAX(1, tokens) / (double)(checkpoint_bytes(tree, node) + more_bytes);
+    // The end of an idle path is written out as it goes, whereas a checkpoint that is thinned out is lost.
+    double share = tree->sink.take && !node->holds && !node->marked ? RELOAD_SHARE : 1;
+    return share * chance * MAX(1, tokens) / (double)(checkpoint_bytes(tree, node) + more_bytes);
 }
 
 double eviction_rows_worth(const struct tree *tree, const struct node *node, double now) {
@@ -89,9 +94,18 @@ static struct victim find_victim(struct tree *tree, const struct node *spared, d
 // Needs link_checkpoints. Thinning is not written out; the end of a conversation, or a start that many share, is.
 static bool worth_spilling(const struct node *node) {
     const struct checkpoint *checkpoint = node->checkpoint;
-    return checkpoint && checkpoint->standing != STANDING_ABANDONED &&
-           (checkpoint->kind >= CHECKPOINT_STABLE || !(node->marked || node->holds)) &&
-           (!node->previous || node->end - node->previous->end >= SPILL_TOKENS);
+    if (!checkpoint || checkpoint->standing == STANDING_ABANDONED ||
+        (checkpoint->kind < CHECKPOINT_STABLE && (node->marked || node->holds)))
+        return false;
+    if (!node->previous)
+        return true;
+    // A path goes from its end, so the one before is no substitute: after short turns, none would be written. Only a
+    // stable one is sure to be.
+    const struct checkpoint *before = node->previous->checkpoint;
+    bool covered = checkpoint->kind == CHECKPOINT_PROMPT_END && before->kind == CHECKPOINT_STABLE &&
+                   before->standing == STANDING_FRESH;
+    bool needed = !node->marked && interest_awaits_request(checkpoint) && !covered;
+    return node->end - (needed ? 0 : node->previous->end) >= SPILL_TOKENS;
 }
 
 static bool fits(const struct tree *tree, size_t budget, size_t bytes) {
@@ -112,6 +126,8 @@ static bool make_room(struct tree *tree, size_t budget, size_t bytes, const stru
             return false;
         if (!victim.rows && worth_spilling(victim.node))
             spill_checkpoint(tree, victim.node);
+        if (!victim.rows && victim.node->marked && victim.node->previous)
+            interest_hand_over(victim.node->checkpoint, victim.node->previous->checkpoint);
         if (victim.rows)
             tree_set_blob(tree, &victim.node->rows, NULL);
         if (!victim.rows || !victim.node->holds)

@@ -14,8 +14,9 @@ static const float ONE_OFF_WEIGHT = 0.25F;
 static const float ABANDONED_WEIGHT = 0.05F;
 
 // The chance that a request on a path resumes at a checkpoint that has later ones, soon after it was made or used.
+// Clients often rewrite the end of what they sent last, so even a batch's edge has a fair chance at first.
 static const double RESUME_CHANCE[] = {
-    [CHECKPOINT_EDGE] = 0,        [CHECKPOINT_MESSAGE] = 0.03, [CHECKPOINT_REPLY_PART] = 0.2,
+    [CHECKPOINT_EDGE] = 0.1,      [CHECKPOINT_MESSAGE] = 0.1,  [CHECKPOINT_REPLY_PART] = 0.2,
     [CHECKPOINT_REPLY_END] = 0.2, [CHECKPOINT_TURN] = 0.1,     [CHECKPOINT_PROMPT_END] = 0.2,
     [CHECKPOINT_STABLE] = 0.8,    [CHECKPOINT_PREAMBLE] = 0.5, [CHECKPOINT_FORK] = 0.5,
 };
@@ -50,6 +51,12 @@ bool interest_awaits_request(const struct checkpoint *checkpoint) {
         return true;
     return checkpoint->standing == STANDING_FRESH && checkpoint->kind >= CHECKPOINT_REPLY_END &&
            checkpoint->kind != CHECKPOINT_TURN;
+}
+
+void interest_hand_over(const struct checkpoint *checkpoint, struct checkpoint *previous) {
+    if (checkpoint->kind == CHECKPOINT_PROMPT_END && checkpoint->standing == STANDING_FRESH &&
+        previous->standing == STANDING_FRESH)
+        previous->kind = MAX(previous->kind, CHECKPOINT_PROMPT_END);
 }
 
 static void abandon_branch(struct node *branch) {

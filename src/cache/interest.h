@@ -15,6 +15,9 @@ double interest_in_checkpoint(const struct node *node, bool last, double now);
 // Whether the checkpoint is one that the next turn of its conversation, or a new conversation, would resume at.
 bool interest_awaits_request(const struct checkpoint *checkpoint);
 
+// `checkpoint` is being thinned out. If the next turn was to resume there, it will resume at `previous` instead.
+void interest_hand_over(const struct checkpoint *checkpoint, struct checkpoint *previous);
+
 // A request with these marks resumes at `resume`.
 void interest_note_request(struct tree *tree, struct cache_key key, int resume, const struct mark *marks,
                            int mark_count, double now);
