@@ -19,6 +19,7 @@ from bench.client import BenchmarkError, Client
 BUILD = Path(os.environ.get("REPRISE_BUILD", Path(__file__).parent.parent / "build")).resolve()
 MODELS = Path(os.environ.get("REPRISE_MODELS", BUILD / "models"))
 START_SECONDS = 600  # a large model on a slow disk
+STOP_SECONDS = 60
 LOG_TAIL = 20  # lines that a failure shows
 
 
@@ -87,18 +88,25 @@ def wait_until_ready(process: subprocess.Popen[bytes], client: Client) -> None:
 
 
 @contextmanager
-def serving(contender: Contender, flags: list[str]) -> Iterator[Client]:
-    """A fresh server with no cache on disk. The contender's own flags come last, so that they win."""
+def serving(contender: Contender, flags: list[str], cache_home: Path | None = None) -> Iterator[Client]:
+    """A fresh server. The contender's own flags come last, so that they win.
+
+    It has no cache on disk but what an earlier one left in `cache_home`, and with that it gets time to stop.
+    """
     port = free_port()
     command = [*contender.program, "--host", "127.0.0.1", "--port", str(port), *flags, *contender.flags]
     with tempfile.TemporaryDirectory() as home, closing(Client(f"http://127.0.0.1:{port}")) as client:
         log_path = Path(home) / "log"
-        environment = os.environ | {"XDG_CACHE_HOME": home}
+        environment = os.environ | {"XDG_CACHE_HOME": str(cache_home or home)}
         with log_path.open("wb") as log:
             process = subprocess.Popen(command, stdout=log, stderr=log, cwd=contender.folder, env=environment)
         try:
             wait_until_ready(process, client)
             yield client
+            if cache_home:
+                client.close()
+                process.terminate()
+                process.wait(STOP_SECONDS)
         except (BenchmarkError, httpx.HTTPError) as error:
             tail = log_path.read_text(errors="replace").splitlines()[-LOG_TAIL:]
             raise BenchmarkError("\n".join([*tail, f"{contender.name}: {error}"])) from error
