@@ -1,6 +1,7 @@
 // Loads only the vocabulary of a GGUF file, and draws repeatable random numbers, for tests that need no weights.
 #pragma once
 
+#include <assert.h>
 #include <llama.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -39,6 +40,7 @@ static inline void fixture_free(struct vocab_fixture fixture) {
 }
 
 static inline int random_below(uint64_t *seed, int limit) {
+    assert(limit > 0);
     *seed = *seed * 6364136223846793005U + 1442695040888963407U;
     return (int)((*seed >> 33) % (uint64_t)limit);
 }

@@ -1,6 +1,6 @@
 # The real scheduler, store and cache, without libllama.
-file(GLOB simulated_sources CONFIGURE_DEPENDS src/scheduler/*.c src/store/*.c src/cache/*.c)
-add_library(simulated STATIC ${simulated_sources} src/engine/snapshot.c src/engine/ledger.c)
+add_library(simulated STATIC $<TARGET_OBJECTS:scheduler> $<TARGET_OBJECTS:store> $<TARGET_OBJECTS:cache>
+            src/engine/snapshot.c src/engine/ledger.c)
 target_link_libraries(simulated PUBLIC base PkgConfig::SQLITE PkgConfig::XXHASH)
 
 # Objects come before libraries on the link line, so each of these stands in for the library file with its symbols.
