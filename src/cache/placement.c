@@ -14,6 +14,9 @@ enum {
     // checkpoint this far before a fork serves the third prompt that parts sooner.
     FORK_MARGIN = 24,
     FORK_MARGIN_GAP = 128, // and it is taken only when it would spare this many tokens
+    // A long system prompt or document most often differs from the next one in its last lines: a date, a question.
+    LONG_MESSAGE = 256,
+    MESSAGE_TAIL = 48,
 };
 
 // Of the 3% that checkpoints may add to a cold prompt, the part for those that only guard against an edit.
@@ -76,11 +79,23 @@ static void add_place(struct reading *reading, int position, enum checkpoint_kin
         reading->places[reading->place_count++] = (struct place){position, kind};
 }
 
+// Only in a prompt that is mostly new: a conversation that goes on has its own checkpoints at the end.
+static void add_tail(struct reading *reading, int message_start, int message_end) {
+    if (2 * reading->start < reading->end && message_end - MAX(message_start, reading->start) >= LONG_MESSAGE)
+        add_place(reading, message_end - MESSAGE_TAIL, CHECKPOINT_TURN);
+}
+
 struct reading reading_new(const struct mark *marks, int mark_count, int fork, int start, int end) {
     struct reading reading = {.start = start, .end = end, .last_checkpoint = start};
-    reading.places = alloc_zeroed((size_t)mark_count + 2, sizeof *reading.places);
-    for (int i = 0; i < mark_count; i++)
-        add_place(&reading, marks[i].position, checkpoint_kind_at(marks[i].kind));
+    reading.places = alloc_zeroed(2 * (size_t)mark_count + 3, sizeof *reading.places);
+    int message_start = 0;
+    for (const struct mark *mark = marks; mark_count && mark < marks + mark_count; mark++) {
+        add_place(&reading, mark->position, checkpoint_kind_at(mark->kind));
+        if (mark->kind == MARK_PREAMBLE)
+            add_tail(&reading, message_start, mark->position);
+        message_start = mark->kind == MARK_STABLE ? message_start : mark->position;
+    }
+    add_tail(&reading, message_start, end);
     add_place(&reading, fork, CHECKPOINT_FORK);
     if (fork - start >= FORK_MARGIN_GAP)
         add_place(&reading, fork - FORK_MARGIN, CHECKPOINT_TURN);

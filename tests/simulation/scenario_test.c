@@ -132,6 +132,15 @@ static void an_edit_resumes_at_its_message(struct fake_settings settings) {
     stop(server);
 }
 
+static void a_first_fork_near_the_end_of_a_document_loses_little(struct fake_settings settings) {
+    settings.shape.call_tokens = 512;
+    struct server server = start(settings, SIZE_MAX, NULL);
+    ask(server, PROMPT({1, 1500}, {2, 20}));
+    assert_in_range(ask(server, PROMPT({1, 1500}, {3, 20})), 20, 48);
+    assert_int_equal(ask(server, PROMPT({1, 1500}, {4, 20})), 20);
+    stop(server);
+}
+
 // One turn of a template that ends its prompt in text which the next request lacks. `next` is the guess at that one.
 static int take_turn(struct server server, int length, const struct piece *next) {
     struct request request = {.reply_tokens = 5, .mark_count = 1, .marks = {{length, MARK_STABLE}}};
@@ -279,6 +288,7 @@ int main(void) {
         SCENARIO(an_uncached_request_leaves_no_trace),
         SCENARIO(a_short_request_does_not_pay_for_an_idle_neighbour),
         SCENARIO(an_edit_resumes_at_its_message),
+        SCENARIO(a_first_fork_near_the_end_of_a_document_loses_little),
         SCENARIO(a_warmed_turn_reads_only_its_new_message),
         SCENARIO(a_request_cuts_warming_short_and_keeps_its_work),
         SCENARIO(warming_stops_for_wrong_guesses_until_one_is_right),
