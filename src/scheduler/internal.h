@@ -75,8 +75,9 @@ struct scheduler {
 #define FOR_EACH_SLOT(slot, scheduler)                                                                                 \
     for (struct slot * (slot) = (scheduler)->slots; (slot) < (scheduler)->slots + (scheduler)->shape->slots; (slot)++)
 
-// scheduler.c: from any thread.
-void scheduler_wake(void *scheduler);
+// scheduler.c
+void scheduler_wake(void *scheduler); // from any thread
+void scheduler_publish(struct scheduler *scheduler);
 
 // task.c: a task's life in a slot.
 struct task *task_new(struct job *job);

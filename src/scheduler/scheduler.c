@@ -91,7 +91,7 @@ static void end_tasks(struct scheduler *scheduler, bool stopping) {
     }
 }
 
-static void publish_status(struct scheduler *scheduler) {
+void scheduler_publish(struct scheduler *scheduler) {
     struct scheduler_status *status = &scheduler->status;
     status->running = status->waiting = 0;
     FOR_EACH_SLOT (slot, scheduler) {
@@ -127,9 +127,9 @@ bool scheduler_step(struct scheduler *scheduler) {
     bool worked = admit_waiting(scheduler);
     worked |= persist_step(scheduler);
     worked |= any_slot_busy(scheduler) || (!scheduler->waiting && warm_start(scheduler));
-    publish_status(scheduler);
+    scheduler_publish(scheduler);
     batch_run(scheduler);
-    publish_status(scheduler);
+    scheduler_publish(scheduler);
     return worked;
 }
 

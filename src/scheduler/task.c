@@ -69,6 +69,7 @@ static void leave_slot(struct scheduler *scheduler, struct slot *slot) {
 // `logits` are those of the prompt's end if they are still to be saved. The client is answered before any copy.
 static void finish(struct scheduler *scheduler, struct slot *slot, enum job_end end, const float *logits) {
     struct task *task = slot->task;
+    scheduler_publish(scheduler); // a client that has its answer finds it counted
     task->job->listener->done(task->job, end);
     task->job = NULL;
     if (logits && !task->warming)
