@@ -72,6 +72,7 @@ def parse_options() -> argparse.Namespace:
     add("--concurrent", type=int, default=1, metavar="N", help="conversations at once (%(default)s)")
     add("--threads", type=int, default=usable_cpus(), help="compute threads of every server (%(default)s)")
     add("--peer", type=servers.peer, action="append", default=[], metavar="NAME=COMMAND", help="another server")
+    add("--fa", nargs="*", choices=["on", "off"], default=["on", "off"], help="llama-server's settings to run (both)")
     add("--reprise-flags", type=shlex.split, default=[], metavar="FLAGS", help="as --reprise-flags='-ctk q8_0'")
     options = parser.parse_args()
     for name, least in {"depth": 0, "rounds": 1, "generate": 2, "concurrent": 1, "threads": 1}.items():
@@ -81,7 +82,7 @@ def parse_options() -> argparse.Namespace:
 
 
 def compare(options: argparse.Namespace) -> str:
-    baselines = [servers.llama_server(["-fa", setting]) for setting in ("on", "off")]
+    baselines = [servers.llama_server(["-fa", setting]) for setting in options.fa]
     contenders = [servers.reprise(options.reprise_flags), *baselines, *options.peer]
     rounds: dict[str, list[report.Speeds]] = {contender.name: [] for contender in contenders}
     if len(rounds) < len(contenders):

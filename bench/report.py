@@ -1,5 +1,6 @@
 """Turns rounds of speeds into a Markdown table of medians and ratios."""
 
+import operator
 import statistics
 
 # One round's tokens per second, by what was measured.
@@ -26,6 +27,8 @@ def comparison(rounds: dict[str, list[Speeds]], families: dict[str, str]) -> str
     rows += [[name, *(summary(samples[name][c]) for c in columns)] for name in rounds]
     for family in dict.fromkeys(families[name] for name in others):
         members = [name for name in others if families[name] == family]
-        best = {c: max(statistics.median(samples[name][c]) for name in members) for c in columns}
-        rows.append([f"{ours} / {family}", *(f"{statistics.median(samples[ours][c]) / best[c]:.2f}x" for c in columns)])
+        best = {c: max((samples[name][c] for name in members), key=statistics.median) for c in columns}
+        # Speeds of one round were taken close together, so their ratio is spared most of the machine's drift.
+        ratios = [statistics.median(map(operator.truediv, samples[ours][c], best[c])) for c in columns]
+        rows.append([f"{ours} / {family}", *(f"{ratio:.2f}x" for ratio in ratios)])
     return table(rows)

@@ -1,10 +1,12 @@
 """Measures the disk cache: the first token after a restart beside llama-server's, and what writing costs a server."""
 
 import argparse
+import os
 import statistics
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 
 from bench import depth, report, servers
@@ -13,6 +15,14 @@ from bench.text import prompt_tokens
 
 WRITING_SECONDS = 5  # the time that Reprise may take to store a request; the servers are then killed
 CHUNK_BYTES = 1 << 20
+
+
+def forget_pages(folder: Path) -> None:
+    """Drops the files from the page cache, as a reboot or a large model would."""
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with path.open("rb") as file:
+            os.fsync(file)
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def plain_read(folder: Path) -> tuple[int, float]:
@@ -32,20 +42,27 @@ def seconds_to_first_token(contender: servers.Contender, flags: list[str], lengt
     return reply.first_token - reply.sent
 
 
-def restart(flags: list[str], length: int, rounds: int) -> str:
+def restart(flags: list[str], length: int, rounds: int, with_peer: bool) -> str:
     with tempfile.TemporaryDirectory() as folder:
         ours, theirs = servers.reprise(["--cache-dir", folder]), servers.llama_server([])
         seconds_to_first_token(ours, flags, length, WRITING_SECONDS)
-        times = {
-            c.name: [seconds_to_first_token(c, flags, length) * 1e3 for _ in range(rounds)] for c in (ours, theirs)
-        }
-        size, seconds = min(plain_read(Path(folder)) for _ in range(rounds))
-    fast, slow = map(statistics.median, times.values())
-    rows = [["after a restart", "ms to the first token"], *([name, report.summary(ms)] for name, ms in times.items())]
-    rows += [
-        ["llama-server / reprise", f"{slow / fast:.1f}x"],
-        [f"plain read, {size / 1e6:.1f} MB", f"{seconds * 1e3:.1f}"],
+        times: dict[str, list[float]] = defaultdict(list)
+        for _ in range(rounds):
+            for place, prepare in (("disk", forget_pages), ("page cache", plain_read)):
+                prepare(Path(folder))
+                size, seconds = plain_read(Path(folder))
+                times[f"plain read, from the {place}"].append(seconds * 1e3)
+                prepare(Path(folder))
+                times[f"reprise, from the {place}"].append(seconds_to_first_token(ours, flags, length) * 1e3)
+            if with_peer:
+                times[theirs.name].append(seconds_to_first_token(theirs, flags, length) * 1e3)
+    rows = [
+        [f"after a restart, {size / 1e6:.1f} MB", "ms"],
+        *([name, report.summary(ms)] for name, ms in times.items()),
     ]
+    if with_peer:
+        ratio = statistics.median(times[theirs.name]) / statistics.median(times["reprise, from the disk"])
+        rows.append(["llama-server / reprise from the disk", f"{ratio:.1f}x"])
     return report.table(rows)
 
 
@@ -68,6 +85,7 @@ def main() -> None:
     add("--generate", type=int, default=64, help="tokens to generate when measuring the cost (%(default)s)")
     add("--threads", type=int, default=depth.usable_cpus(), help="compute threads of every server (%(default)s)")
     add("--only", choices=["restart", "cost"], help="one of the two measurements")
+    add("--alone", action="store_true", help="leave llama-server out")
     options = parser.parse_args()
     if min(options.depth, options.rounds, options.generate - 1, options.threads) < 1:
         parser.error("--generate must be at least 2, and the other numbers at least 1")
@@ -75,7 +93,7 @@ def main() -> None:
     flags = [str(word) for word in ("-m", options.model, "-c", context, "-np", 1, "-t", options.threads)]
     print(f"{options.model.name}: depth {options.depth}, threads {options.threads}; median (range)")
     if options.only != "cost":
-        print(f"\n{restart(flags, options.depth, options.rounds)}")
+        print(f"\n{restart(flags, options.depth, options.rounds, not options.alone)}")
     if options.only != "restart":
         print(f"\n{cost(flags, options.depth, options.generate, options.rounds)}")
 

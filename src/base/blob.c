@@ -20,21 +20,32 @@ static struct blob *adopt(struct blob *blob, size_t size) {
     return blob;
 }
 
+static void *allocate(size_t bytes) {
+    if (bytes < HUGE_PAGE_BYTES)
+        return malloc(bytes);
+    void *memory;
+    if (posix_memalign(&memory, HUGE_PAGE_BYTES, bytes) != 0)
+        return NULL;
+#ifdef MADV_HUGEPAGE // with small pages, the faults take longer than copying a checkpoint does
+    madvise(memory, bytes - bytes % HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+#endif
+    return memory;
+}
+
 struct blob *blob_new(size_t size) {
-    return adopt(malloc(sizeof(struct blob) + size), size);
+    return adopt(allocate(sizeof(struct blob) + size), size);
 }
 
 struct blob *blob_new_resident(size_t size) {
     size_t bytes = sizeof(struct blob) + size, waste = -bytes % HUGE_PAGE_BYTES;
     bytes += waste <= bytes / WASTE_SHARE ? waste : 0;
-    void *memory;
-    if (posix_memalign(&memory, bytes >= HUGE_PAGE_BYTES ? HUGE_PAGE_BYTES : PAGE_BYTES, bytes) != 0)
-        return NULL;
+    char *memory = allocate(bytes);
 #ifdef MADV_POPULATE_WRITE
-    madvise(memory, bytes - bytes % HUGE_PAGE_BYTES, MADV_HUGEPAGE);
-    madvise(memory, bytes - bytes % PAGE_BYTES, MADV_POPULATE_WRITE);
+    size_t skipped = -(uintptr_t)memory % PAGE_BYTES;
+    if (memory && bytes > skipped)
+        madvise(memory + skipped, (bytes - skipped) / PAGE_BYTES * PAGE_BYTES, MADV_POPULATE_WRITE);
 #endif
-    return adopt(memory, size);
+    return adopt((void *)memory, size);
 }
 
 struct blob *blob_copy(const void *data, size_t size) {

@@ -10,9 +10,13 @@
 
 #define PARTIAL LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY
 
-// Rows move in pieces of about this size: large enough to hide libllama's scans over all cells, and a bound on the
-// memory that a transfer takes outside the cache's budget.
-enum { PIECE_BYTES = 64 << 20 };
+// Rows move in pieces, which bounds the memory that a transfer takes outside the cache's budget. A small piece stays in
+// the processor's cache, but each costs libllama several scans over all cells, so they grow with the context.
+enum { PIECE_BYTES_MIN = 2 << 20, PIECE_BYTES_MAX = 64 << 20, PIECE_BYTES_PER_CELL = 256 };
+
+static size_t piece_bytes(const struct engine *engine) {
+    return MIN(PIECE_BYTES_MAX, MAX(PIECE_BYTES_MIN, (size_t)engine->shape.context * PIECE_BYTES_PER_CELL));
+}
 
 bool engine_get_blob(struct engine *engine, int sequence, llama_state_seq_flags flags, struct buffer *out) {
     size_t size = llama_state_seq_get_size_ext(engine->context, sequence, flags);
@@ -34,7 +38,7 @@ static struct buffer *start_blob(struct engine *engine) {
 }
 
 static void end_transfers(struct engine *engine) {
-    if (engine->transfer.capacity > 4 * (size_t)PIECE_BYTES)
+    if (engine->transfer.capacity > 4 * (size_t)PIECE_BYTES_MAX)
         buffer_free(&engine->transfer);
 }
 
@@ -70,7 +74,7 @@ static bool save_runs(struct engine *engine, int slot, bool window, const struct
     bool saved = true;
     for (size_t from = 0, to = 0; saved && from < runs->count; from = to) {
         int end = runs->items[from].first;
-        for (size_t bytes = 0; to < runs->count && runs->items[to].first == end && bytes < PIECE_BYTES; to++) {
+        for (size_t bytes = 0; to < runs->count && runs->items[to].first == end && bytes < piece_bytes(engine); to++) {
             end += runs->items[to].count;
             bytes += runs->items[to].rows->size;
         }
@@ -133,7 +137,7 @@ static bool load_rows(struct engine *engine, int slot, const struct row_runs *ru
     if (!engine->shape.unified)
         return first == 0 && load_piece(engine, slot, runs, first, end);
     int scratch = scratch_sequence(engine);
-    int piece_rows = (int)MAX(1, PIECE_BYTES / row_bytes);
+    int piece_rows = (int)MAX(1, piece_bytes(engine) / row_bytes);
     bool loaded = true;
     for (; loaded && first < end; first += piece_rows) {
         loaded = load_piece(engine, scratch, runs, first, MIN(end, first + piece_rows));

@@ -322,6 +322,9 @@ bool folder_read(const struct folder *folder, const struct record *record, struc
     int descriptor = open_to_read(path.text);
     if (descriptor < 0)
         return false;
+#ifdef POSIX_FADV_WILLNEED // so that the disk reads on while we sum
+    posix_fadvise(descriptor, 0, 0, POSIX_FADV_WILLNEED);
+#endif
     FILE *file = alloc_required(fdopen(descriptor, "rb"));
     setvbuf(file, NULL, _IONBF, 0);
     struct stat status;

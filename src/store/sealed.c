@@ -1,8 +1,8 @@
 #include "store/sealed.h"
 
 #include <string.h>
-#include <xxhash.h>
 
+#include "base/checksum.h"
 #include "base/memory.h"
 
 enum { CHUNK_BYTES = 256 << 10 }; // still in the processor's cache when it is summed

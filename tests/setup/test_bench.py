@@ -35,12 +35,12 @@ def test_concurrent_speeds_are_totals_over_the_shared_time():
     assert depth.generation_speed(replies) == 16 / 8
 
 
-def test_ratios_are_of_medians_against_the_better_setting_in_each_column():
+def test_ratios_are_medians_of_rounds_against_the_better_setting_in_each_column():
     rounds = {
         "ours": [{"read": 10, "write": 6}, {"read": 90, "write": 6}, {"read": 12, "write": 6}],
-        "on": [{"read": 4, "write": 1}],
-        "off": [{"read": 3, "write": 4}],
+        "on": [{"read": 2, "write": 1}, {"read": 9, "write": 1}, {"read": 4, "write": 1}],
+        "off": [{"read": 3, "write": 4}] * 3,
     }
     lines = report.comparison(rounds, {"ours": "ours", "on": "theirs", "off": "theirs"}).splitlines()
     assert "12.0 (10.0-90.0)" in lines[2]
-    assert [cell.strip() for cell in lines[-1].split("|")[1:-1]] == ["ours / theirs", "3.00x", "1.50x"]
+    assert [cell.strip() for cell in lines[-1].split("|")[1:-1]] == ["ours / theirs", "5.00x", "1.50x"]
