@@ -1,6 +1,7 @@
 """What the cache serves, through HTTP, on every memory kind. Each hit is checked against a cold run's logits."""
 
 import random
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -173,3 +174,15 @@ def test_requests_that_outgrow_the_context_together_all_finish(model):
             assert len(reply.tokens) == 160
             cold = complete(server, prompt + reply.tokens[:-1], cache_prompt=False)
             assert distance(reply.last(), cold) < ROUNDING
+
+
+@pytest.mark.parametrize("model", ["llama", "gemma3", "lfm2swa", "qwen35"])
+def test_a_long_idle_neighbour_makes_way_where_attention_would_pay_for_it(model):
+    rng = random.Random(model)
+    short, long = [5, *random_tokens(rng, 299)], [6, *random_tokens(rng, 2499)]
+    with Server(model, "--no-kernels", "-v") as server:
+        complete(server, short)
+        complete(server, long)
+        assert_warm(server, [*short, 7], cached=300)
+        assert re.search(r"packing 30\d cells that were spread over 280\d", server.log())
+        assert_warm(server, [*long, 7], cached=2500)
