@@ -67,10 +67,6 @@ def exactly(tokens: int) -> dict[str, Any]:
     return {"max_tokens": tokens, "ignore_eos": True}
 
 
-def after_reasoning(tokens: int) -> dict[str, Any]:
-    return exactly(REASONING + tokens) | {"reasoning_budget_tokens": REASONING}
-
-
 @dataclass
 class Script:
     session: Session
@@ -88,6 +84,10 @@ class Script:
     def question(self) -> str:
         choose = self.rng.choice
         return choose(QUESTIONS).format(action=choose(ACTIONS), things=choose(THINGS), place=choose(PLACES))
+
+    def after_reasoning(self, tokens: int) -> dict[str, Any]:
+        no_tags = {str(self.session.client.tokenize("<")[0]): -100}  # or the answer would imitate the tags before it
+        return exactly(REASONING + tokens) | {"reasoning_budget_tokens": REASONING, "logit_bias": no_tags}
 
     def instructions(self) -> str:
         return f"You answer questions about these records.\n\n{self.prose(self.size)}"
@@ -135,7 +135,7 @@ def new_conversations(script: Script) -> None:
 
 
 def reasoning(script: Script) -> None:
-    history = script.turns([system(script.instructions())], 2, **after_reasoning(EXPLANATION))
+    history = script.turns([system(script.instructions())], 2, **script.after_reasoning(EXPLANATION))
     if not all(message.get("reasoning_content") and message["content"] for message in history[2::2]):
         raise BenchmarkError(f"a reply lacks its reasoning or its answer: {history[2::2]}")
     script.last_turn(history)
@@ -172,10 +172,9 @@ def call_tool(script: Script, history: list[Message]) -> list[Message]:
 def tool_loops(script: Script) -> None:
     """Two user turns of two calls and an answer each, and a third turn. Each drops the loop's reasoning before it."""
     history = [system(script.instructions())]
-    no_tags = {str(script.session.client.tokenize("<")[0]): -100}  # or the answer would imitate the calls
     for _ in range(2):
         history = call_tool(script, call_tool(script, [*history, user(script.question())]))
-        history.append(script.session.ask(history, tools=[READ_FILE], logit_bias=no_tags, **after_reasoning(REPLY)))
+        history.append(script.session.ask(history, tools=[READ_FILE], **script.after_reasoning(REPLY)))
         script.session.pause(USER_SECONDS)
     script.last_turn(history, tools=[READ_FILE])
 
