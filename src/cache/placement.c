@@ -124,10 +124,11 @@ static bool worth_a_split(const struct reading *reading, const struct costs *cos
     int gap = place.position - reading->last_checkpoint;
     if (place.kind == CHECKPOINT_MESSAGE)
         return affordable(reading, costs, cost, gap);
-    // A fork is judged by all that was read again to reach it, so that a checkpoint just before cannot stand in for it.
-    if (place.kind == CHECKPOINT_FORK)
-        return pays(costs, cost, place.position - reading->start, 1);
-    return pays(costs, cost, gap, place.kind == CHECKPOINT_STABLE ? 1 : 0.25);
+    // These are what the store keeps and eviction spares, so a checkpoint just before cannot stand in for one. They
+    // are judged by all that was read to reach them.
+    if (place.kind >= CHECKPOINT_STABLE)
+        return pays(costs, cost, place.position - reading->start, place.kind == CHECKPOINT_PREAMBLE ? 0.25 : 1);
+    return pays(costs, cost, gap, 0.25);
 }
 
 struct batch_end placement_next(const struct reading *reading, const struct costs *costs, int position, int limit) {
