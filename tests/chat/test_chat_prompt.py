@@ -234,6 +234,7 @@ def check_shapes(chat, template, shapes):
         assert [i for i in range(len(shape)) if f"<{i}>" not in text and i not in exempt] == [], shape
 
 
+@pytest.mark.shared
 @pytest.mark.parametrize("template", SHARED_TEMPLATES)
 def test_every_template_renders_every_message_and_tool_of_the_traces(chat, traces, template):
     shapes, tools = traces
