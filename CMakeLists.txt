@@ -57,9 +57,11 @@ add_folder(http base PkgConfig::EVENT PkgConfig::OPENSSL PkgConfig::JANSSON)
 add_folder(api http scheduler chat)
 add_folder(cli api PkgConfig::CURL)
 include(cmake/Kernels.cmake)
+include(cmake/Store.cmake)
 
 add_executable(reprise src/cli/main.c)
 target_link_libraries(reprise PRIVATE cli)
+include(cmake/Install.cmake)
 
 option(REPRISE_TESTS "Build the tests" ON)
 if(REPRISE_TESTS)

@@ -3,7 +3,7 @@
 
 # shellcheck disable=SC2034 # used by the scripts that source this one
 BUILD_PACKAGES=(gcc libc6-dev cmake ninja-build pkg-config libevent-dev libjansson-dev libssl-dev libcurl4-openssl-dev
-    libsqlite3-dev libxxhash-dev ca-certificates)
+    libsqlite3-dev libxxhash-dev libhiredis-dev ca-certificates)
 
 is_present() {
     case $1 in
@@ -16,6 +16,8 @@ is_present() {
     libcurl4-openssl-dev) pkg-config --exists libcurl ;;
     libsqlite3-dev) pkg-config --exists sqlite3 ;;
     libxxhash-dev) pkg-config --exists libxxhash ;;
+    libhiredis-dev) pkg-config --exists hiredis ;;
+    prometheus) have promtool ;;
     libcmocka-dev) pkg-config --exists cmocka ;;
     libclang-rt-dev) compgen -G "$(clang -print-runtime-dir)/libclang_rt.fuzzer*" ;;
     python3-venv) python3 -c 'import ensurepip, venv' ;;

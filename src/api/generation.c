@@ -201,6 +201,7 @@ static bool strand_init(struct strand *strand, const struct chat_prompt *prompt,
         .mark_count = prompt->mark_count,
         .tenant = request->tenant,
         .use_cache = request->cache_prompt,
+        .hands_over = request->max_tokens == 0,
         .listener = &listener,
         .owner = strand,
     };

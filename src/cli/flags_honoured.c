@@ -74,6 +74,9 @@ static const struct flag context_flags[] = {
     {"--cache-disk-size", "$REPRISE_CACHE_DISK_SIZE", "MIB", INTEGER(cache_disk_mib, 0, INT_MAX),
      .help = "The hard cap on that folder, over all models. 0 turns the disk cache off. Default: a quarter of the free "
              "space, up to 100 GiB."},
+    {"--cache-url", "$REPRISE_CACHE_URL", "URL", STRING(cache_url),
+     .help = "A Valkey or Redis server or cluster through which servers share their caches, as "
+             "valkey://[[USER]:PASSWORD@]HOST[:PORT], or valkeys:// for TLS. Needs REPRISE_CACHE_SECRET."},
     {"--slot-save-path", "SLOT_SAVE_PATH", "FOLDER", STRING(served.slot_folder),
      .help = "Serve /slots/ID?action=save, restore and erase, with the files in this folder."},
     {"--cache-prompt / --no-cache-prompt", "CACHE_PROMPT", NULL, SWITCH(served.defaults.cache_prompt),

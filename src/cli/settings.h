@@ -22,7 +22,7 @@ struct settings {
     struct api_backend served; // the aliases, switches and defaults; its JSON values are owned
     struct chat_options chat;
     int cache_mib, cache_disk_mib;
-    const char *cache_folder;
+    const char *cache_folder, *cache_url;
 
     const char *log_file;
     int verbosity;

@@ -27,6 +27,9 @@ struct task {
     struct store_load *load; // owned, or NULL
     struct snapshot loaded;  // owned; what the load gave, with the tree's rows before it
     bool load_tried;
+    enum tier loaded_from; // the furthest tier that the load drew on
+    bool load_failed;      // a tier did not deliver what it had listed, or could not be asked
+    bool load_declined;    // reading was expected to be quicker
     int failures;
     double admitted_at;
     double answering_since;
@@ -53,6 +56,7 @@ struct scheduler {
     struct task *waiting;             // owned; oldest first
     struct store *store;              // borrowed, or NULL
     struct guess *guesses;            // owned; newest first
+    struct handover *handovers;       // owned; finished jobs that wait for the shared tier
     uint8_t wrong_guesses[256];       // in a row, by a hash of the client
     struct costs costs;
     bool shortest_first; // alternates, so that neither short nor long prompts starve
@@ -126,6 +130,7 @@ void batch_run(struct scheduler *scheduler);
 void persist_take(void *scheduler, struct cache_key key, struct snapshot *snapshot);
 bool persist_is_due(const struct scheduler *scheduler, const struct slot *slot);
 void persist_slot(struct scheduler *scheduler, struct slot *slot, bool with_checkpoints);
+void persist_hand_over(struct scheduler *scheduler, struct slot *slot, struct job *job);
 bool persist_step(struct scheduler *scheduler);
 void persist_everything(struct scheduler *scheduler);
 void persist_poll(struct scheduler *scheduler, struct task *task);

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/tenant.h"
 #include "base/tokens.h"
+#include "store/tier.h"
 
 enum job_end {
     JOB_STOPPED,      // the listener stopped it
@@ -39,7 +40,8 @@ struct job_report {
     int read_tokens;   // of the prompt, so far
     double prompt_seconds;
     double generation_seconds;
-    bool continued; // most of the prompt had been seen before
+    int drafted, accepted; // draft tokens that were checked, and those of them that were emitted
+    bool continued;        // most of the prompt had been seen before
     struct error error;
 };
 
@@ -50,7 +52,8 @@ struct job {
     const struct mark *marks; // ascending
     int mark_count;
     struct tenant tenant;
-    bool use_cache; // false neither reads nor writes the cache
+    bool use_cache;  // false neither reads nor writes the cache
+    bool hands_over; // it only reads, for another server: `done` waits until the shared tier has the result
     const struct job_listener *listener;
     void *owner;
 

@@ -62,6 +62,11 @@ void persist_slot(struct scheduler *scheduler, struct slot *slot, bool with_chec
     }
 }
 
+void persist_hand_over(struct scheduler *scheduler, struct slot *slot, struct job *job) {
+    (void)scheduler, (void)slot;
+    job->listener->done(job, JOB_STOPPED);
+}
+
 bool persist_step(struct scheduler *scheduler) {
     FOR_EACH_SLOT (slot, scheduler) {
         if (slot->task || !slot->owes_rows)

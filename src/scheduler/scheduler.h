@@ -26,6 +26,7 @@ struct slot_status {
 // Totals since the start, then the present state.
 struct scheduler_status {
     uint64_t read_tokens, cached_tokens, generated_tokens, warmed_tokens;
+    uint64_t drafts, drafted_tokens, accepted_tokens;
     uint64_t decode_calls, decoded_spans;
     double read_seconds, generation_seconds;
     int longest_sequence;

@@ -70,11 +70,16 @@ static void leave_slot(struct scheduler *scheduler, struct slot *slot) {
 static void finish(struct scheduler *scheduler, struct slot *slot, enum job_end end, const float *logits) {
     struct task *task = slot->task;
     scheduler_publish(scheduler); // a client that has its answer finds it counted
-    task->job->listener->done(task->job, end);
+    struct job *job = task->job;
+    bool hands_over = job->hands_over && end == JOB_STOPPED;
+    if (!hands_over)
+        job->listener->done(job, end);
     task->job = NULL;
     if (logits && !task->warming)
         slot_save_checkpoint(scheduler, slot, CHECKPOINT_PROMPT_END, logits);
     leave_slot(scheduler, slot);
+    if (hands_over)
+        persist_hand_over(scheduler, slot, job);
     free_task(task);
 }
 

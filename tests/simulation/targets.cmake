@@ -1,7 +1,7 @@
 # The real scheduler, store and cache, without libllama.
 add_library(simulated STATIC $<TARGET_OBJECTS:scheduler> $<TARGET_OBJECTS:store> $<TARGET_OBJECTS:cache>
             src/engine/snapshot.c src/engine/ledger.c)
-target_link_libraries(simulated PUBLIC base PkgConfig::SQLITE PkgConfig::XXHASH)
+target_link_libraries(simulated PUBLIC base PkgConfig::SQLITE PkgConfig::XXHASH PkgConfig::HIREDIS)
 
 # Objects come before libraries on the link line, so each of these stands in for the library file with its symbols.
 add_library(fake_engine OBJECT tests/simulation/fake_engine.c tests/simulation/client.c)
@@ -10,7 +10,9 @@ target_link_libraries(fake_engine PUBLIC simulated)
 
 add_executable(simulate tests/simulation/simulate.c)
 target_link_libraries(simulate PRIVATE fake_engine)
-foreach(name scenario_test persistence_test)
+file(GLOB scene_tests CONFIGURE_DEPENDS tests/simulation/*_test.c)
+foreach(source ${scene_tests})
+  get_filename_component(name "${source}" NAME_WE)
   add_executable(${name} tests/simulation/${name}.c tests/simulation/scene.c)
   target_link_libraries(${name} PRIVATE fake_engine PkgConfig::CMOCKA)
   add_test(NAME ${name} COMMAND ${name})
@@ -19,7 +21,9 @@ endforeach()
 # Programs with one known fault, which the exactness tests must catch.
 add_executable(simulate-rule_off_by_one tests/simulation/simulate.c tests/faults/rule_off_by_one.c)
 target_link_libraries(simulate-rule_off_by_one PRIVATE fake_engine)
-foreach(fault rule_off_by_one long_calls)
+file(GLOB faults CONFIGURE_DEPENDS tests/faults/*.c)
+foreach(source ${faults})
+  get_filename_component(fault "${source}" NAME_WE)
   add_executable(reprise-${fault} src/cli/main.c tests/faults/${fault}.c)
   target_link_libraries(reprise-${fault} PRIVATE cli)
 endforeach()
