@@ -114,7 +114,7 @@ class Session(ExitStack):
     def count_warmed(self) -> int:
         """Returns how many tokens the server has warmed since the last count."""
         lines = self.client.http.get("/metrics").raise_for_status().text.splitlines()
-        counts = [line.split()[1] for line in lines if line.startswith("reprise:warmed_tokens_total ")]
+        counts = [line.split()[1] for line in lines if line.startswith("reprise_warmed_tokens_total ")]
         if not counts:
             raise BenchmarkError("/metrics has no count of warmed tokens")
         new = round(float(counts[0])) - self.warmed_since_start

@@ -132,6 +132,8 @@ struct figures answer_figures(const struct answer *answer) {
                 reader = figures;
             total.generated += figures->generated;
             total.reasoning += figures->reasoning;
+            total.drafted += figures->drafted;
+            total.accepted += figures->accepted;
             total.generation_seconds = MAX(total.generation_seconds, figures->generation_seconds);
         }
         total.prompt += reader->prompt;
@@ -151,11 +153,16 @@ json_t *figures_timings(const struct figures *figures) {
     int read = figures->prompt - figures->cached;
     double prompt_ms = figures->prompt_seconds * 1e3;
     double generation_ms = figures->generation_seconds * 1e3;
-    return json_pack("{si si sf sf sf si sf sf sf}", "cache_n", figures->cached, "prompt_n", read, "prompt_ms",
-                     ratio(prompt_ms, 1), "prompt_per_token_ms", ratio(prompt_ms, read), "prompt_per_second",
-                     ratio(read, figures->prompt_seconds), "predicted_n", figures->generated, "predicted_ms",
-                     ratio(generation_ms, 1), "predicted_per_token_ms", ratio(generation_ms, figures->generated),
-                     "predicted_per_second", ratio(figures->generated, figures->generation_seconds));
+    json_t *timings =
+        json_pack("{si si sf sf sf si sf sf sf}", "cache_n", figures->cached, "prompt_n", read, "prompt_ms",
+                  ratio(prompt_ms, 1), "prompt_per_token_ms", ratio(prompt_ms, read), "prompt_per_second",
+                  ratio(read, figures->prompt_seconds), "predicted_n", figures->generated, "predicted_ms",
+                  ratio(generation_ms, 1), "predicted_per_token_ms", ratio(generation_ms, figures->generated),
+                  "predicted_per_second", ratio(figures->generated, figures->generation_seconds));
+    if (figures->drafted > 0)
+        json_object_update_new(
+            timings, json_pack("{si si}", "draft_n", figures->drafted, "draft_n_accepted", figures->accepted));
+    return timings;
 }
 
 json_t *figures_progress(const struct figures *figures) {

@@ -11,6 +11,7 @@ struct figures {
     int slot;
     int prompt, cached, read; // tokens
     int generated, reasoning; // tokens; the second are among the first
+    int drafted, accepted;    // tokens; the second are among the first
     double prompt_seconds, generation_seconds;
 };
 

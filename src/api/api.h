@@ -40,6 +40,7 @@ struct api_backend {
     const char *build_info;     // our version and the engine's, for /props and system_fingerprint
     bool warming;               // tell the scheduler how each chat will go on
     bool metrics;               // serve /metrics
+    bool page;                  // serve the page at /, and what it shows
     bool slots;                 // serve /slots
     const char *slot_folder;    // where slots are saved, or NULL
     struct identity *identity;  // that their files are bound to

@@ -46,6 +46,8 @@ static struct update *new_update(const struct strand *strand, enum update_kind k
         .read = report->read_tokens,
         .generated = strand->generated,
         .reasoning = strand->reasoning,
+        .drafted = report->drafted,
+        .accepted = report->accepted,
         .prompt_seconds = report->prompt_seconds,
         .generation_seconds = report->generation_seconds,
     };

@@ -32,7 +32,7 @@ def test_the_next_turn_does_not_wait_for_the_rewritten_reply(model):
     with Server(model, *FLAGS) as server:
         history = first_turn(server)
         deadline = time.monotonic() + 30
-        while metric(server, "reprise:warmed_tokens_total") < 150 and time.monotonic() < deadline:
+        while metric(server, "reprise_warmed_tokens_total") < 150 and time.monotonic() < deadline:
             time.sleep(0.01)
         warm = chat(server, history)
         cold = chat(server, history, cache_prompt=False)
@@ -46,4 +46,4 @@ def test_no_warming_turns_it_off():
         time.sleep(0.3)
         warm = chat(server, history)
         assert warm.prompt_tokens - warm.cached > 150
-        assert metric(server, "reprise:warmed_tokens_total") == 0
+        assert metric(server, "reprise_warmed_tokens_total") == 0
