@@ -116,14 +116,17 @@ static void end_load(struct scheduler *scheduler, struct task *task) {
         task->loaded = fetched;
     else
         snapshot_free(&fetched);
-    // What the store did not deliver must be written again.
-    task->stored.resume = MIN(task->stored.resume, task->loaded.length);
-    task->stored.rows = MIN(task->stored.rows, task->loaded.length);
 }
 
 void persist_poll(struct scheduler *scheduler, struct task *task) {
-    if (task->load && store_load_ready(task->load))
-        end_load(scheduler, task);
+    if (!task->load || !store_load_ready(task->load))
+        return;
+    struct store_outcome outcome = store_load_outcome(task->load);
+    end_load(scheduler, task);
+    task->stored = outcome.stored; // what the disk did not deliver must be written again
+    task->loaded_from = task->loaded.length ? outcome.tier : TIER_RAM;
+    task->load_failed = outcome.failed;
+    task->load_declined = outcome.declined;
 }
 
 bool persist_awaits_load(struct scheduler *scheduler, struct task *task, int resume, int tree_rows) {

@@ -19,8 +19,9 @@ struct put {
 struct store {
     struct store_options options; // it owns the model's name; its identity is valid once `identified`
     atomic_bool identified;
-    atomic_bool stop; // the time for writing is over
-    _Atomic uint64_t written_bytes, read_bytes;
+    atomic_bool stop;                                       // the time for writing is over
+    _Atomic uint64_t written_bytes, read_bytes, used_bytes; // of the disk
+    atomic_bool folder_usable;                              // the latest look at it succeeded
 
     pthread_t writer;
     struct folder folder;      // the writer's, except for folder_read
@@ -54,6 +55,8 @@ void store_survey_queue(struct store *store, struct cache_key key, struct survey
 
 // The queue, and then the index.
 struct survey store_survey(struct store *store, struct cache_key key, bool check_names);
+
+struct store_match store_match_of(const struct survey *survey, int count);
 
 // Starts a thread that takes no signals: a write past the limit on file sizes then fails, and does not end the process.
 bool store_start_thread(pthread_t *thread, void *(*run)(void *), void *argument);

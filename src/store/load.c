@@ -16,7 +16,8 @@ struct store_load {
     struct store_request request; // its key points into this struct
     struct tenant tenant;
     struct tokens tokens;
-    struct snapshot snapshot; // the thread's until `ready`
+    struct snapshot snapshot; // the thread's until `ready`, like the outcome
+    struct store_outcome outcome;
     atomic_bool ready, ended;
     atomic_int owners;
 };
@@ -146,12 +147,17 @@ static struct snapshot fetch_deepest(struct store_load *load) {
             break;
         uint64_t bytes = bytes_to_fetch(&plan);
         if (!pays(&plan, bytes)) {
+            load->outcome.declined = true;
             limit = plan.length - (survey.layout->kind == MEMORY_DENSE ? MIN(plan.length, BLOCK_TOKENS) : 1);
         } else if (fetch(&plan, bytes)) {
             snapshot = assemble(&plan, &survey);
+            load->outcome.tier = TIER_DISK;
             break;
+        } else {
+            load->outcome.failed = true;
         }
     }
+    load->outcome.stored = store_match_of(&survey, load->request.key.count);
     free(plan.slices.items);
     survey_free(&survey);
     return snapshot;
@@ -209,6 +215,10 @@ struct store_load *store_load_start(struct store *store, const struct store_requ
 
 bool store_load_ready(const struct store_load *load) {
     return load->ready;
+}
+
+struct store_outcome store_load_outcome(const struct store_load *load) {
+    return load->outcome;
 }
 
 struct snapshot store_load_end(struct store *store, struct store_load *load) {

@@ -121,6 +121,7 @@ static struct store *store_new(const struct store_options *options) {
     struct store *store = alloc_zeroed(1, sizeof *store);
     store->options = *options;
     store->options.folder = NULL;
+    store->folder_usable = true;
     store->options.model_name = alloc_string(options->model_name ? options->model_name : "");
     store->options.wall_clock = options->wall_clock ? options->wall_clock : store_real_time;
     folder_init(&store->folder, options->folder, &store->stop);
@@ -181,8 +182,14 @@ void store_flush(struct store *store) {
 }
 
 struct store_status store_status(struct store *store) {
-    return (struct store_status){store->folder.capacity, store->folder.daily_bytes, store->written_bytes,
-                                 store->read_bytes};
+    struct store_status status = {.capacity = store->folder.capacity, .daily_bytes = store->folder.daily_bytes};
+    status.tiers[TIER_DISK] = (struct tier_status){true, store->identified && store->folder_usable,
+                                                   store->written_bytes, store->read_bytes, store->used_bytes};
+    for (int tier = 0; tier < TIER_COUNT; tier++) {
+        status.written_bytes += status.tiers[tier].written_bytes;
+        status.read_bytes += status.tiers[tier].read_bytes;
+    }
+    return status;
 }
 
 void store_survey_queue(struct store *store, struct cache_key key, struct survey *survey) {
@@ -206,11 +213,15 @@ struct survey store_survey(struct store *store, struct cache_key key, bool check
     return survey;
 }
 
+struct store_match store_match_of(const struct survey *survey, int count) {
+    struct piece *checkpoint;
+    return (struct store_match){.resume = survey_resume(survey, count, 0, count, &checkpoint),
+                                .rows = survey_cover(survey, RECORD_ROWS, 0, count, NULL)};
+}
+
 struct store_match store_find(struct store *store, struct cache_key key) {
     struct survey survey = store_survey(store, key, false);
-    struct piece *checkpoint;
-    struct store_match match = {.resume = survey_resume(&survey, key.count, 0, key.count, &checkpoint),
-                                .rows = survey_cover(&survey, RECORD_ROWS, 0, key.count, NULL)};
+    struct store_match match = store_match_of(&survey, key.count);
     survey_free(&survey);
     return match;
 }

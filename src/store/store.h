@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "cache/cache.h"
 #include "engine/identity.h"
+#include "store/tier.h"
 
 struct store;
 struct store_load;
@@ -29,9 +30,16 @@ struct store_options {
 
 enum { STORE_EXPIRY_DAYS = 30 };
 
-struct store_status {
-    uint64_t capacity, daily_bytes;
+struct tier_status {
+    bool on, reachable;
     uint64_t written_bytes, read_bytes; // of records, since the store was opened
+    uint64_t used_bytes;                // by all servers, when last seen; 0 if unknown
+};
+
+struct store_status {
+    uint64_t capacity, daily_bytes;       // of the disk
+    uint64_t written_bytes, read_bytes;   // over all tiers
+    struct tier_status tiers[TIER_COUNT]; // RAM is not the store's, and is left zeroed
 };
 
 // Does not look through the folder, and waits only briefly for `identify`.
@@ -42,6 +50,8 @@ void store_close(struct store *store, double seconds);
 
 // Waits until the folder has been tidied and nothing is queued.
 void store_flush(struct store *store);
+
+// Takes no lock, so any thread may call it.
 struct store_status store_status(struct store *store);
 
 struct store_match {
@@ -64,6 +74,16 @@ struct store_request {
 // None of the rest blocks. A load fetches and verifies the deepest state that is quicker to fetch than to compute.
 struct store_load *store_load_start(struct store *store, const struct store_request *request);
 bool store_load_ready(const struct store_load *load);
+
+struct store_outcome {
+    enum tier tier;            // the furthest that the state came from
+    bool failed;               // a tier did not deliver what it had listed, or could not be asked
+    bool declined;             // there was a deeper state, but computing it was expected to be quicker
+    struct store_match stored; // what store_find would say now that the load has seen the damage
+};
+
+// Of a load that is ready.
+struct store_outcome store_load_outcome(const struct store_load *load);
 
 // Ends the load, ready or not. The caller frees the snapshot, whose length is 0 if there is nothing to gain.
 // Its runs may reach beyond what was asked for, at either end.

@@ -196,10 +196,12 @@ static bool write_put(struct store *store, const struct put *put) {
     return written;
 }
 
-static bool tidy(struct folder *folder) {
+static bool tidy(struct store *store) {
+    struct folder *folder = &store->folder;
     if (!folder_lock(folder))
         return false;
     folder_tidy(folder);
+    store->used_bytes = index_totals(&folder->index, folder->now).bytes;
     return folder_unlock(folder);
 }
 
@@ -210,7 +212,8 @@ void store_write(struct store *store, const struct put *put) {
     bool written = !put || write_put(store, put);
     if (put && folder->replacements != replacements)
         written = write_put(store, put);
-    written = tidy(folder) && written;
+    store->folder_usable = tidy(store);
+    written &= store->folder_usable;
     if (written || store->stop || strcmp(folder->error.message, store->last_warning.message) == 0)
         return;
     store->last_warning = folder->error;
