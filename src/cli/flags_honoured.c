@@ -255,6 +255,8 @@ static const struct flag server_flags[] = {
      .help = "Between the heartbeats of a silent stream; -1 sends none."},
     {"--metrics", "ENDPOINT_METRICS", NULL, SWITCH(served.metrics), .help = "Serve /metrics."},
     {"--slots / --no-slots", "ENDPOINT_SLOTS", NULL, SWITCH(served.slots), .help = "Serve /slots. Default: on."},
+    {"--ui --webui / --no-ui --no-webui", "UI", NULL, SWITCH(served.page),
+     .help = "Serve the page at / that shows the cache."},
 };
 
 static const struct flag log_flags[] = {

@@ -52,7 +52,6 @@ static const struct flag jinja_flags[] = {
 };
 
 static const struct flag web_flags[] = {
-    TOGGLE("--ui --webui / --no-ui --no-webui", "UI"),
     VALUED("--path", "STATIC_PATH"),
     VALUED("--ui-config --webui-config", "UI_CONFIG"),
     VALUED("--ui-config-file --webui-config-file", "UI_CONFIG_FILE"),
@@ -228,7 +227,7 @@ const struct flag_group other_flags[] = {
      COUNT_OF(affinity_flags)},
     {FLAG_IGNORED, "the weights stay where loading put them", residence_flags, COUNT_OF(residence_flags)},
     {FLAG_IGNORED, "chats are always rendered with Jinja", jinja_flags, COUNT_OF(jinja_flags)},
-    {FLAG_IGNORED, "there is no web UI", web_flags, COUNT_OF(web_flags)},
+    {FLAG_IGNORED, "the page at / has no settings", web_flags, COUNT_OF(web_flags)},
     {FLAG_IGNORED, "only --host and --cors-origins decide who may connect", socket_flags, COUNT_OF(socket_flags)},
     {FLAG_IGNORED, "the log has one format, and holds no prompts", log_flags, COUNT_OF(log_flags)},
     {FLAG_IGNORED, "images are not read", image_flags, COUNT_OF(image_flags)},

@@ -16,7 +16,7 @@ struct settings settings_defaults(void) {
     struct settings settings = {
         .engine = {.own_kernels = true},
         .http = http_options_defaults(),
-        .served = {.warming = true, .slots = true, .defaults = api_defaults()},
+        .served = {.warming = true, .slots = true, .page = true, .defaults = api_defaults()},
         .cache_mib = CACHE_MIB_AUTOMATIC,
         .cache_disk_mib = CACHE_MIB_AUTOMATIC,
         .verbosity = DEFAULT_VERBOSITY,

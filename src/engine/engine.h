@@ -20,6 +20,7 @@ struct engine_shape {
     bool unified;           // slots draw on one pool of `context` cells, and can share rows
     bool foreign_rows_cost; // attention is slowed by the rows of other slots
     const char *kernels;    // which of our kernels are in use, for people to read
+    const char *drafts;     // where drafts come from, for people to read; NULL when they are off
 };
 
 // Whether one slot's tokens take room from the others.
