@@ -25,6 +25,16 @@ bool text_ends_with(struct text text, struct text suffix) {
     return text.size >= suffix.size && text_equal(text_slice(text, text.size - suffix.size, text.size), suffix);
 }
 
+size_t text_common(struct text a, struct text b) {
+    enum { BLOCK = 256 }; // long enough for memcmp to be fast
+    size_t limit = a.size < b.size ? a.size : b.size, at = 0;
+    while (at + BLOCK <= limit && memcmp(a.data + at, b.data + at, BLOCK) == 0)
+        at += BLOCK;
+    while (at < limit && a.data[at] == b.data[at])
+        at++;
+    return at;
+}
+
 size_t text_find(struct text text, struct text needle, size_t from) {
     if (from > text.size || needle.size > text.size - from)
         return TEXT_NOT_FOUND;

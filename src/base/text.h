@@ -18,6 +18,9 @@ bool text_equal(struct text a, struct text b);
 bool text_starts_with(struct text text, struct text prefix);
 bool text_ends_with(struct text text, struct text suffix);
 
+// The size of the common prefix.
+size_t text_common(struct text a, struct text b);
+
 // The offset of the first `needle` at or after `from`, or TEXT_NOT_FOUND.
 size_t text_find(struct text text, struct text needle, size_t from);
 

@@ -185,5 +185,6 @@ void chat_prompt_free(struct chat_prompt *prompt) {
     tokens_free(&prompt->tokens);
     free(prompt->marks);
     free(prompt->message_starts);
+    free(prompt->message_heads);
     *prompt = (struct chat_prompt){0};
 }

@@ -19,6 +19,7 @@ struct chat_prompt {
     struct mark *marks; // owned, ascending
     int mark_count;
     int *message_starts; // owned; for each message, the tokens before its text, or -1 if the prompt has none of it
+    int *message_heads;  // owned; the same, but before an assistant's reasoning and calls too
     int message_count;
 
     // For reply_new.

@@ -13,6 +13,7 @@ enum { NO_MESSAGE = -1, NO_MARK = -1 };
 struct place {
     size_t offset;
     int message; // whose text starts here
+    int head;    // the message that starts here
     int kind;    // of the mark here
 };
 
@@ -21,11 +22,15 @@ struct places {
     size_t count, capacity;
 };
 
-static void add_place(struct places *places, size_t offset, int message, int kind) {
-    if (offset == TEXT_NOT_FOUND)
+static void add_place(struct places *places, struct place place) {
+    if (place.offset == TEXT_NOT_FOUND)
         return;
     places->items = alloc_grow(places->items, &places->capacity, places->count + 1, sizeof *places->items);
-    places->items[places->count++] = (struct place){offset, message, kind};
+    places->items[places->count++] = place;
+}
+
+static void add_boundary(struct places *places, size_t offset, enum mark_kind kind) {
+    add_place(places, (struct place){offset, NO_MESSAGE, NO_MESSAGE, (int)kind});
 }
 
 // The template's first control token that ends at `offset` or later, or NULL.
@@ -67,11 +72,11 @@ static void place_messages(const struct rendering *rendering, const json_t *mess
         latest_user = has_role(json_array_get(messages, i), "user") ? i : latest_user;
     bool tools = rendering->adapted.tools != NULL;
     if (tools && first_turn)
-        add_place(places,
-                  rendering->template->traits.tools_first || rendering->adapted.explains_tools
-                      ? result->messages[0].from
-                      : result->messages[first_turn - 1].to,
-                  NO_MESSAGE, MARK_PREAMBLE);
+        add_boundary(places,
+                     rendering->template->traits.tools_first || rendering->adapted.explains_tools
+                         ? result->messages[0].from
+                         : result->messages[first_turn - 1].to,
+                     MARK_PREAMBLE);
     for (size_t i = 0; i < count; i++) {
         // An assistant's text comes after its reasoning, if it has text at all.
         bool headless =
@@ -80,9 +85,9 @@ static void place_messages(const struct rendering *rendering, const json_t *mess
                    : !i                            ? NO_MARK
                    : i == latest_user              ? MARK_TURN
                                                    : MARK_MESSAGE;
-        add_place(places, result->messages[i].from, (int)i, headless ? NO_MARK : kind);
+        add_place(places, (struct place){result->messages[i].from, (int)i, (int)i, headless ? NO_MARK : kind});
         if (headless && i)
-            add_place(places, message_end(result, i - 1), NO_MESSAGE, kind);
+            add_place(places, (struct place){message_end(result, i - 1), NO_MESSAGE, (int)i, kind});
     }
 }
 
@@ -91,10 +96,10 @@ static void place_stable(const struct rendering *rendering, struct places *place
     size_t stable = rendering_stable_size(rendering);
     if (stable == result->text.size)
         return;
-    add_place(places, word_start(result, stable), NO_MESSAGE, MARK_STABLE);
+    add_boundary(places, word_start(result, stable), MARK_STABLE);
     size_t ending = rendering_stable_ending(rendering);
     if (ending > stable && ending < result->text.size)
-        add_place(places, word_start(result, ending), NO_MESSAGE, MARK_STABLE);
+        add_boundary(places, word_start(result, ending), MARK_STABLE);
 }
 
 static int compare_places(const void *left, const void *right) {
@@ -117,12 +122,15 @@ static void add_mark(struct chat_prompt *prompt, int position, enum mark_kind ki
 static void record_places(const struct places *places, const int *positions, struct chat_prompt *prompt) {
     prompt->marks = alloc_zeroed(places->count + 1, sizeof *prompt->marks);
     prompt->message_starts = alloc_zeroed((size_t)prompt->message_count + 1, sizeof *prompt->message_starts);
+    prompt->message_heads = alloc_zeroed((size_t)prompt->message_count + 1, sizeof *prompt->message_heads);
     for (int i = 0; i < prompt->message_count; i++)
-        prompt->message_starts[i] = -1;
+        prompt->message_starts[i] = prompt->message_heads[i] = -1;
     for (size_t i = 0; i < places->count; i++) {
         const struct place *place = &places->items[i];
         if (place->message != NO_MESSAGE)
             prompt->message_starts[place->message] = positions[i];
+        if (place->head != NO_MESSAGE && prompt->message_heads[place->head] < 0)
+            prompt->message_heads[place->head] = positions[i];
         if (place->kind != NO_MARK)
             add_mark(prompt, positions[i], (enum mark_kind)place->kind);
     }

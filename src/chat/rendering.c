@@ -7,16 +7,6 @@
 #include "base/memory.h"
 #include "chat/cursor.h"
 
-static size_t common_size(struct text a, struct text b) {
-    enum { BLOCK = 256 }; // long enough for memcmp to be fast
-    size_t limit = MIN(a.size, b.size), at = 0;
-    while (at + BLOCK <= limit && memcmp(a.data + at, b.data + at, BLOCK) == 0)
-        at += BLOCK;
-    while (at < limit && a.data[at] == b.data[at])
-        at++;
-    return at;
-}
-
 static bool ends_with_marker(struct text text, const char *marker) {
     return marker && text_ends_with(text_trim(text), text_of(marker));
 }
@@ -46,7 +36,7 @@ static bool render(const struct rendering *rendering, json_t *messages, bool gen
 // Where the two differ, the plain one is taken, with the places that both share, unless only the other is safe.
 static void choose(const struct guard *guard, struct unmarked *plain, struct unmarked *bracketed,
                    struct unmarked *chosen) {
-    size_t common = common_size(buffer_text(&plain->text), buffer_text(&bracketed->text));
+    size_t common = text_common(buffer_text(&plain->text), buffer_text(&bracketed->text));
     struct unmarked *choice = bracketed;
     guard_classify(guard, bracketed);
     if (common < MAX(plain->text.size, bracketed->text.size)) {
@@ -130,7 +120,7 @@ static size_t kept_size(const struct rendering *rendering, struct text text, jso
     struct unmarked next = {0};
     struct error error = {0};
     size_t size =
-        render(rendering, longer, true, 0, &next, &error) ? common_size(text, buffer_text(&next.text)) : text.size;
+        render(rendering, longer, true, 0, &next, &error) ? text_common(text, buffer_text(&next.text)) : text.size;
     unmarked_free(&next);
     json_decref(longer);
     return size;

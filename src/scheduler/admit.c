@@ -78,6 +78,7 @@ static struct snapshot load_slot(struct scheduler *scheduler, struct task *task,
                !engine_restore(scheduler->engine, slot->id, &snapshot, plan->donor->id, plan->borrowed)) {
         log_line(LOG_WARNING, "the engine could not restore a state of %d tokens, so they are read again",
                  plan->resume);
+        task->job->report.store_failed = true;
         snapshot_free(&snapshot);
     }
     slot->tokens.count = 0;
@@ -98,6 +99,11 @@ static void note_arrival(struct scheduler *scheduler, struct task *task, const s
     task->admitted_at = clock_now();
     job->report.continued = 2 * MAX(plan->resume, plan->match.common) >= job->prompt_count;
     task->opens = !job->report.continued || plan->resume <= preamble_end(job);
+    job->report.tier = plan->source == FROM_STORE ? task->loaded_from : TIER_RAM;
+    job->report.seen_tokens = plan->match.common;
+    job->report.stored_tokens = job->stored_resume;
+    job->report.store_failed = task->load_failed;
+    job->report.token_seconds = scheduler->costs.token;
     if (!job->use_cache)
         return;
     cache_note_request(scheduler->cache, task_key(task), plan->resume, job->marks, job->mark_count, clock_now());

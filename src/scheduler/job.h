@@ -42,6 +42,13 @@ struct job_report {
     double generation_seconds;
     int drafted, accepted; // draft tokens that were checked, and those of them that were emitted
     bool continued;        // most of the prompt had been seen before
+
+    // What the cache had when the job was admitted.
+    enum tier tier;       // the furthest that the cached tokens came from
+    int seen_tokens;      // of the prompt, that the tree had, whether or not it could resume there
+    int stored_tokens;    // that the store had listed
+    bool store_failed;    // to deliver them, or to answer
+    double token_seconds; // to read a token, as measured so far
     struct error error;
 };
 

@@ -1,0 +1,10 @@
+# Builds the files of src/api/page into the program, each as a list of bytes that api/page.c includes.
+file(GLOB page_files CONFIGURE_DEPENDS src/api/page/*)
+foreach(path ${page_files})
+  get_filename_component(name "${path}" NAME)
+  file(READ "${path}" bytes HEX)
+  string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
+  file(CONFIGURE OUTPUT "${CMAKE_BINARY_DIR}/page/${name}.bytes" CONTENT "${bytes}\n")
+endforeach()
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_files})
+target_include_directories(api PRIVATE "${CMAKE_BINARY_DIR}/page")
