@@ -1,10 +1,12 @@
 cmake_minimum_required(VERSION 3.18)
-project(reprise VERSION 0.1.0 LANGUAGES C)
+project(reprise VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "LLM server with a prompt cache for hybrid, recurrent and window models")
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-# Assertions stay on in every build.
-add_compile_options(-O2 -g -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes)
+# Assertions stay on in every build. CFLAGS come later, and so may overrule these two.
+string(PREPEND CMAKE_C_FLAGS "-O2 -g ")
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes)
 add_compile_definitions(_GNU_SOURCE REPRISE_VERSION="${PROJECT_VERSION}")
 
 find_program(CCACHE ccache)

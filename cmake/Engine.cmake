@@ -22,9 +22,11 @@ set(multiarch "lib/${CMAKE_LIBRARY_ARCHITECTURE}")
 set(library_folders lib lib64 ${multiarch} usr/${multiarch} build/bin bin)
 engine_find(path llama_include llama.h include usr/include ../include)
 engine_find(path ggml_include ggml.h include usr/include ggml/include ../ggml/include)
+engine_find(path mtmd_include mtmd-helper.h include usr/include tools/mtmd ../tools/mtmd)
 engine_find(library llama_library llama ${library_folders})
 engine_find(library ggml_library ggml ${library_folders})
 engine_find(library ggml_base_library ggml-base ${library_folders})
+engine_find(library mtmd_library mtmd ${library_folders})
 engine_find(library common_library llama-common ${library_folders})
 if(NOT (llama_include AND ggml_include AND ggml_library AND ggml_base_library
         AND llama_library MATCHES "\\${CMAKE_SHARED_LIBRARY_SUFFIX}$"))
@@ -36,12 +38,16 @@ get_filename_component(ggml_folder "${ggml_library}" DIRECTORY)
 # The engine's headers are copied out, because the C library's headers may lie beside them.
 set(engine_include "${CMAKE_BINARY_DIR}/engine-include")
 file(GLOB engine_headers "${llama_include}/llama*.h" "${ggml_include}/ggml*.h" "${ggml_include}/gguf.h")
+set(engine_libraries "${llama_library}" "${ggml_library}" "${ggml_base_library}")
+if(mtmd_include AND mtmd_library)
+  list(APPEND engine_headers "${mtmd_include}/mtmd.h" "${mtmd_include}/mtmd-helper.h")
+  list(APPEND engine_libraries "${mtmd_library}")
+endif()
 file(REMOVE_RECURSE "${engine_include}")
 foreach(header ${engine_headers})
   file(COPY "${header}" DESTINATION "${engine_include}" FOLLOW_SYMLINK_CHAIN)
 endforeach()
 
-set(engine_libraries "${llama_library}" "${ggml_library}" "${ggml_base_library}")
 set(engine_link_options)
 set(engine_runtime)
 file(GLOB engine_loader "${llama_folder}/ld-linux*.so.*")
@@ -49,7 +55,7 @@ if(llama_folder IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES)
   set(engine_loader "") # the system's, like the engine
 elseif(engine_loader)
   # Unpacked packages need their own, newer, C library, and only an old-style rpath reaches the libraries' needs.
-  set(engine_link_options "LINKER:--dynamic-linker=${engine_loader},--disable-new-dtags,-rpath,${llama_folder}")
+  set(engine_link_options "LINKER:--dynamic-linker=${engine_loader},--disable-new-dtags")
   set(engine_runtime libstdc++.so.6 libm.so.6 libgomp.so.1 libgcc_s.so.1)
 else()
   # A conda prefix brings a libcurl and an OpenSSL too. Links, searched first, keep the ones that we compile against.
@@ -96,6 +102,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${llama_library}
 if(NOT common_library)
   set(common_library "")
 endif()
+get_filename_component(common_name "${common_library}" NAME)
 
 # conda-forge's files all say 0.0.1; only its package record has the build number.
 set(engine_version "of unknown version")
@@ -124,9 +131,13 @@ target_compile_definitions(llama_engine INTERFACE
   ENGINE_LIBRARY_SHA256="${engine_sha256}"
   ENGINE_LIBRARY_SIZE=${engine_size}
   ENGINE_COMMON_LIBRARY="${common_library}"
+  ENGINE_COMMON_NAME="${common_name}"
   ENGINE_DESCRIPTION="${engine_description}")
 
 include("${CMAKE_CURRENT_LIST_DIR}/EngineProbes.cmake")
+if(NOT (mtmd_include AND mtmd_library))
+  message(FATAL_ERROR "Unusable engine: found no libmtmd with its headers; build llama.cpp with its tools.")
+endif()
 
 # For the scripts that watch the engine for changes, or start its llama-server.
 engine_find(program engine_server llama-server bin usr/bin build/bin)

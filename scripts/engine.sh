@@ -122,6 +122,15 @@ try_debian_engine() {
     try_engine "$folder" "Debian testing"
 }
 
+# keep_conda_licences PACKAGES FOLDER: conda leaves them in its cache of packages, and an installation needs them.
+keep_conda_licences() {
+    local licences
+    mkdir -p "$2" || return
+    while IFS= read -r licences; do
+        cp -R "$licences" "$2/$(basename "${licences%/info/licenses}")" || return
+    done < <(find "$1" -type d -path '*/info/licenses')
+}
+
 try_conda_engine() {
     local folder=$build/engines/conda package=llama.cpp installer
     # Left to choose, the solver may take the CUDA build and its gigabytes of libraries.
@@ -136,6 +145,7 @@ try_conda_engine() {
         rm -rf "$folder"
         CONDA_PKGS_DIRS=$folder.packages quietly "$installer" create --yes --prefix "$folder" \
             --override-channels --channel conda-forge "$package" || return
+        keep_conda_licences "$folder.packages" "$folder/licenses" || return
         rm -rf "$folder.packages"
         echo "$package" >"$folder/fetched"
     fi

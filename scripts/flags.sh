@@ -27,9 +27,10 @@ flag_value() {
     echo "$value"
 }
 
-# Whether the command line would serve, and neither it nor the environment says what.
+# Whether the command line needs a model, and neither it nor the environment names one.
 lacks_model() {
-    [[ ! ${LLAMA_ARG_MODEL:-}${LLAMA_ARG_HF_REPO:-}${LLAMA_ARG_HF_FILE:-} ]] &&
+    [[ ${1:-} != cache && ${1:-} != generate ]] &&
+        [[ ! ${LLAMA_ARG_MODEL:-}${LLAMA_ARG_HF_REPO:-}${LLAMA_ARG_HF_FILE:-} ]] &&
         [[ ! ${LLAMA_ARG_MODEL_URL:-}${LLAMA_ARG_DOCKER_REPO:-}${LLAMA_ARG_MODELS_DIR:-} ]] &&
         ! has_flag '-m|--model|-hf|-hfr|--hf-repo|-hff|--hf-file|-mu|--model-url|-dr|--docker-repo|--models-dir' "$@" &&
         ! has_flag '-h|--help|--usage|--version|--list-devices|-cl|--cache-list|--completion-bash' "$@"
@@ -39,7 +40,7 @@ lacks_model() {
 curl_line() {
     local host port prefix scheme=http options=
     host=$(flag_value --host "${LLAMA_ARG_HOST:-127.0.0.1}" "$@")
-    port=$(flag_value --port "${LLAMA_ARG_PORT:-8080}" "$@")
+    port=$(flag_value --port "${LLAMA_ARG_PORT:-9931}" "$@")
     prefix=$(flag_value --api-prefix "${LLAMA_ARG_API_PREFIX:-}" "$@")
     local address=$host:$port
     case $host in

@@ -2,27 +2,16 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "base/memory.h"
-#include "cli/cache_disk.h"
+#include "cli/commands.h"
 #include "cli/serve.h"
-
-struct command {
-    const char *name;
-    bool (*run)(char *const *arguments, struct error *error);
-};
-
-static const struct command commands[] = {
-    {"serve", serve_command},
-    {"cache", cache_command},
-};
 
 static bool run(char *const *arguments, struct error *error) {
     const char *first = arguments[0];
     if (!first || first[0] == '-') // a llama-server command line names no command
         return serve_command(arguments, error);
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        if (strcmp(first, commands[i].name) == 0)
-            return commands[i].run(arguments + 1, error);
+    for (const struct command *command = commands; command->name; command++)
+        if (strcmp(first, command->name) == 0)
+            return command->run(arguments + 1, error);
     return fail(error, ERROR_INVALID, "unknown command '%s'; name a model with -m or -hf, or see --help", first);
 }
 

@@ -2,15 +2,23 @@
 #include "engine/backend.h"
 
 #include <dlfcn.h>
+#include <libgen.h>
+#include <limits.h>
 #include <llama.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/digest.h"
 #include "base/log.h"
+#include "base/memory.h"
 
 enum { LINE_BYTES = 768 }; // leaves room in an error message for what we say before the cause
+
+// Written only by backend_start.
+static char backend_folder[PATH_MAX] = ENGINE_BACKEND_DIR;
+static char common_library[PATH_MAX] = ENGINE_COMMON_LIBRARY;
 
 // The engine logs a line in several pieces, so each thread gathers its own.
 static _Thread_local char pending[LINE_BYTES];
@@ -58,37 +66,59 @@ bool backend_fail(struct error *error, enum error_kind kind, const char *what) {
     return fail(error, kind, "%s: %s", what, first_error[0] ? first_error : "the engine gave no cause (try -v)");
 }
 
+// A libllama that is not the very file built against is an installed copy, which has the rest of the engine beside it.
+static bool is_installed_copy(const char *library) {
+    struct stat loaded, built;
+    return stat(library, &loaded) != 0 || stat(ENGINE_LIBRARY, &built) != 0 || loaded.st_dev != built.st_dev ||
+           loaded.st_ino != built.st_ino;
+}
+
+static void find_engine_beside(const char *library) {
+    char *copy = alloc_string(library);
+    const char *folder = dirname(copy);
+    snprintf(backend_folder, sizeof backend_folder, "%s", folder);
+    if (common_library[0])
+        snprintf(common_library, sizeof common_library, "%s/%s", folder, ENGINE_COMMON_NAME);
+    free(copy);
+}
+
 // Versions of libllama share one soname but not one ABI, so the loader cannot tell them apart.
-static bool check_library(struct error *error) {
-    Dl_info found;
-    if (!dladdr(dlsym(RTLD_DEFAULT, "llama_backend_init"), &found))
-        return fail(error, ERROR_INTERNAL, "cannot tell which libllama is loaded");
+static bool check_library(const char *library, struct error *error) {
     char digest[SHA256_HEX_SIZE];
-    if (!sha256_of_file(found.dli_fname, NULL, digest, error))
+    if (!sha256_of_file(library, NULL, digest, error))
         return false;
     if (strcmp(digest, ENGINE_LIBRARY_SHA256) == 0)
         return true;
     return fail(error, ERROR_INTERNAL,
-                "%s is not the libllama that Reprise was built against (%s); rebuild with ./run, or with "
-                "`cmake -B build && cmake --build build`",
-                found.dli_fname, backend_version());
+                "%s is not the libllama that Reprise was built against (%s); install Reprise again, or rebuild with "
+                "./run or `cmake -B build && cmake --build build`",
+                library, backend_version());
 }
 
 bool backend_start(struct error *error) {
     static bool started;
     if (started)
         return true;
-    if (!check_library(error))
+    Dl_info loaded;
+    if (!dladdr(dlsym(RTLD_DEFAULT, "llama_backend_init"), &loaded))
+        return fail(error, ERROR_INTERNAL, "cannot tell which libllama is loaded");
+    if (!check_library(loaded.dli_fname, error))
         return false;
+    if (is_installed_copy(loaded.dli_fname))
+        find_engine_beside(loaded.dli_fname);
     llama_log_set(on_engine_log, NULL);
     unsetenv("GGML_BACKEND_PATH"); // it would load a backend from outside the folder
-    ggml_backend_load_all_from_path(ENGINE_BACKEND_DIR);
+    ggml_backend_load_all_from_path(backend_folder);
     // With no backend at all, llama_backend_init would search the working directory.
     if (!ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU))
-        return fail(error, ERROR_INTERNAL, "the engine has no backend for this CPU in %s", ENGINE_BACKEND_DIR);
+        return fail(error, ERROR_INTERNAL, "the engine has no backend for this CPU in %s", backend_folder);
     llama_backend_init();
     started = true;
     return true;
+}
+
+const char *backend_common_library(void) {
+    return common_library[0] ? common_library : NULL;
 }
 
 const char *backend_version(void) {

@@ -8,6 +8,9 @@
 // It changes the environment, so call it before any thread starts. Later calls do nothing.
 bool backend_start(struct error *error);
 
+// The path of the engine's libllama-common, or NULL if it has none. It needs backend_start.
+const char *backend_common_library(void);
+
 // The engine's version and origin, as built against.
 const char *backend_version(void);
 

@@ -94,6 +94,9 @@ def test_without_apt_or_conda_the_installers_are_named(bash):
         ("-c 512 --model=a.gguf", {}, False),
         ("-hf owner/name", {}, False),
         ("--hf_repo owner/name", {}, False),
+        ("verify", {}, True),
+        ("cache list", {}, False),
+        ("generate man", {}, False),
         ("--version", {}, False),
         ("--help", {}, False),
         ("", {"LLAMA_ARG_MODEL": "a.gguf"}, False),
@@ -108,10 +111,10 @@ def test_the_default_model_is_only_for_a_command_line_without_one(bash, line, va
 @pytest.mark.parametrize(
     ("line", "variables", "base"),
     [
-        ("", {}, "http://127.0.0.1:8080"),
+        ("", {}, "http://127.0.0.1:9931"),
         ("--host 0.0.0.0", {"LLAMA_ARG_PORT": "81"}, "http://127.0.0.1:81"),
         ("--port 1 --port=82 --host ::1", {"LLAMA_ARG_PORT": "81"}, "http://[::1]:82"),
-        ("--api-prefix /llm --ssl-cert-file c.pem", {}, "https://127.0.0.1:8080/llm"),
+        ("--api-prefix /llm --ssl-cert-file c.pem", {}, "https://127.0.0.1:9931/llm"),
     ],
 )
 def test_the_curl_line_follows_the_flags(bash, line, variables, base):
