@@ -54,8 +54,8 @@ endforeach()
 file(GLOB has_mkl "$ENV{DESTDIR}${home}/libmkl_*")
 if(has_mkl)
   file(GLOB parts "${llama_folder}/libmkl_*.so.[0-9]")
-  list(FILTER parts EXCLUDE REGEX "blacs|scalapack|cdft|sycl|vml|_gf_|tbb") # for clusters, Fortran and other uses
-  foreach(part ${parts})
+  list(FILTER parts EXCLUDE REGEX "blacs|scalapack|cdft|sycl|ilp64|_gf_|tbb") # for clusters, Fortran and other uses
+  foreach(part ${parts} "${llama_folder}/libiomp5.so")
     bundle("${part}")
   endforeach()
 endif()

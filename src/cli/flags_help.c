@@ -139,10 +139,11 @@ void flags_write_markdown(struct buffer *out) {
 
 // The page before hyphens are escaped. No line starts with text of the table, which roff could take for a request.
 static void write_plain_manual(struct buffer *out) {
-    buffer_printf(out,
-                  ".TH REPRISE 1 \"\" \"Reprise %s\"\n.nh\n.ad l\n.SH NAME\nreprise - serve a language model without reading a "
-                  "prompt twice\n.SH SYNOPSIS\n.B reprise\n[COMMAND] [FLAGS]\n.SH DESCRIPTION\n%s.SH COMMANDS\n",
-                  REPRISE_VERSION, ABOUT);
+    buffer_printf(
+        out,
+        ".TH REPRISE 1 \"\" \"Reprise %s\"\n.nh\n.ad l\n.SH NAME\nreprise - serve a language model without reading a "
+        "prompt twice\n.SH SYNOPSIS\n.B reprise\n[COMMAND] [FLAGS]\n.SH DESCRIPTION\n%s.SH COMMANDS\n",
+        REPRISE_VERSION, ABOUT);
     for (const struct command *command = commands; command->name; command++) {
         buffer_append_string(out, ".TP\n\\fB");
         write_command(out, command);
@@ -175,4 +176,13 @@ void flags_write_manual(struct buffer *out) {
     write_plain_manual(&plain);
     write_escaped(out, plain.data, "-");
     buffer_free(&plain);
+}
+
+void flags_write_completion(struct buffer *out) {
+    buffer_append_string(out, "complete -o default -W '");
+    for (struct flag_cursor at = {0}; flag_next(&at) && at.group->class == FLAG_HONOURED;) {
+        write_names(out, at.flag, "", " ");
+        buffer_append_byte(out, ' ');
+    }
+    buffer_append_string(out, "' reprise\n");
 }
