@@ -8,7 +8,7 @@ length less the longest prefix that it shares with an earlier request of its tra
 import argparse
 import gzip
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,7 @@ class Totals:
     sent: int = 0
     read: int = 0
     minimum: int = 0
+    verdicts: list[Body] = field(default_factory=list)  # the `cache` of each answer
 
 
 def load(trace: Path) -> list[tuple[str, Body]]:
@@ -69,6 +70,7 @@ def replay(http: httpx.Client, trace: Path) -> Totals:
             totals.sent += len(tokens)
             totals.read += answer["timings"]["prompt_n"]
             totals.minimum += len(tokens) - max((shared_length(tokens, other) for other in earlier), default=0)
+            totals.verdicts.append(answer["cache"])
             earlier.append(tokens)
     return totals
 

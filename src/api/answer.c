@@ -28,7 +28,7 @@ void answer_free(struct answer *answer) {
             buffer_free(&choice->items[j].call_id);
         }
         free(choice->items);
-        buffer_free(&choice->tokens);
+        tokens_free(&choice->generated);
         buffer_free(&choice->logprobs);
     }
     free(answer->choices);
@@ -48,7 +48,7 @@ static void write_probability(struct buffer *out, const struct vocab *vocab, str
 
 void answer_add_token(const struct answer *answer, struct answer_choice *choice, struct token_probability token,
                       const struct token_probability *top) {
-    buffer_printf(&choice->tokens, "%s%d", choice->tokens.size ? "," : "", token.id);
+    tokens_append(&choice->generated, &token.id, 1);
     if (!answer->request->logprobs)
         return;
     struct buffer *out = &choice->logprobs;
@@ -111,10 +111,15 @@ json_t *choice_message(const struct answer_choice *choice) {
     return message;
 }
 
-json_t *take_list(struct buffer *values) {
-    json_t *list = wire_list(buffer_text(values));
-    buffer_free(values);
+json_t *choice_take_tokens(struct answer_choice *choice) {
+    json_t *list = json_array();
+    while (choice->tokens_taken < choice->generated.count)
+        json_array_append_new(list, json_integer(choice->generated.ids[choice->tokens_taken++]));
     return list;
+}
+
+json_t *choice_take_logprobs(struct answer_choice *choice) {
+    return wire_list(&choice->logprobs);
 }
 
 bool choice_cut_short(const struct answer_choice *choice) {
@@ -142,6 +147,18 @@ struct figures answer_figures(const struct answer *answer) {
         total.prompt_seconds = MAX(total.prompt_seconds, reader->prompt_seconds);
     }
     return total;
+}
+
+const struct verdict *answer_verdict(const struct answer *answer) {
+    const struct verdict *verdict = &answer->choices->verdict;
+    for (int i = 1; i < answer->choice_count; i++)
+        verdict = answer->choices[i].verdict.read > verdict->read ? &answer->choices[i].verdict : verdict;
+    return verdict;
+}
+
+json_t *answer_with_verdict(const struct answer *answer, const struct verdict *verdict, json_t *object) {
+    json_object_set_new(object, "cache", verdict_json(verdict, http_may_see_prompts(answer->exchange)));
+    return object;
 }
 
 // To a thousandth, and 0 where there is nothing to divide by.

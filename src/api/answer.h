@@ -3,6 +3,7 @@
 
 #include "api/request.h"
 #include "chat/reply.h"
+#include "explain/verdict.h"
 #include "http/exchange.h"
 
 enum finish { FINISH_NONE, FINISH_END_TOKEN, FINISH_STOP_STRING, FINISH_LIMIT, FINISH_CONTEXT_FULL };
@@ -27,12 +28,15 @@ struct answer_choice {
     const struct chat_prompt *prompt; // borrowed
     struct figures figures;
     enum finish finish;
-    struct text stop; // with FINISH_STOP_STRING
+    struct text stop;       // with FINISH_STOP_STRING
+    struct verdict verdict; // once it has ended
 
     struct item *items; // owned
     size_t item_count, item_capacity;
     int call_count;
-    struct buffer tokens, logprobs; // JSON values between commas, for the tokens since they were last taken
+    struct tokens generated;
+    int tokens_taken;
+    struct buffer logprobs; // JSON values between commas, for the tokens since they were last taken
 };
 
 struct answer {
@@ -62,9 +66,10 @@ void answer_add_token(const struct answer *answer, struct answer_choice *choice,
 // Returns whether the part opens a new item.
 bool choice_add_part(struct answer_choice *choice, const struct reply_part *part);
 
-// Each returns a new value: all the text of one kind, and a list of what the buffer held, which it empties.
+// Each returns a new value: all the text of one kind, or a list of what has come since the last call.
 json_t *choice_text(const struct answer_choice *choice, enum reply_part_kind kind);
-json_t *take_list(struct buffer *values);
+json_t *choice_take_tokens(struct answer_choice *choice);
+json_t *choice_take_logprobs(struct answer_choice *choice);
 
 // New values in the form of Chat Completions, which is also that of chat/conversation.h: a call, and a whole reply.
 json_t *item_call(const struct item *item, struct text arguments);
@@ -75,6 +80,12 @@ bool choice_cut_short(const struct answer_choice *choice);
 
 // All choices together. A prompt counts once, as cached only so far as none of its choices read it.
 struct figures answer_figures(const struct answer *answer);
+
+// Of the choice that read most.
+const struct verdict *answer_verdict(const struct answer *answer);
+
+// Adds `cache` to `object`, and returns that.
+json_t *answer_with_verdict(const struct answer *answer, const struct verdict *verdict, json_t *object);
 
 // llama-server's `timings`, and its `prompt_progress`.
 json_t *figures_timings(const struct figures *figures);

@@ -9,6 +9,11 @@
 #include "base/utf8.h"
 
 static const struct http_route routes[] = {
+    {"GET", "/", ROUTE_PUBLIC | ROUTE_QUICK, serve_page_file, NULL},
+    {"GET", "/page.css", ROUTE_PUBLIC | ROUTE_QUICK, serve_page_file, NULL},
+    {"GET", "/page.js", ROUTE_PUBLIC | ROUTE_QUICK, serve_page_file, NULL},
+    {"GET", "/cache", ROUTE_QUICK | ROUTE_SHOWS_PROMPTS, serve_cache, NULL},
+    {"GET", "/cache/tree", ROUTE_SHOWS_PROMPTS, serve_cache_tree, NULL},
     {"GET", "/health", ROUTE_PUBLIC | ROUTE_QUICK, serve_health, NULL},
     {"GET", "/v1/health", ROUTE_PUBLIC | ROUTE_QUICK, serve_health, NULL},
     {"GET", "/models", ROUTE_QUICK, serve_models, NULL},
@@ -31,6 +36,11 @@ static const struct http_route routes[] = {
     {"POST", "/tokenize", 0, serve_tokenize, NULL},
     {"POST", "/detokenize", 0, serve_detokenize, NULL},
 };
+
+struct tenant tenant_of_query(const struct http_exchange *exchange) {
+    const char *salt = http_query(exchange, "cache_salt");
+    return tenant_of(http_key(exchange), text_of(salt ? salt : ""));
+}
 
 void respond_json(struct http_exchange *exchange, int status, json_t *body) {
     struct buffer text = {0};
@@ -80,6 +90,7 @@ void api_ready(struct api *api, const struct api_backend *backend) {
     utf8_append_repaired(&api->model_name, text_of(backend->aliases.count ? backend->aliases.items[0] : file), true);
     api->backend = *backend;
     api->forecaster = backend->warming ? forecaster_start(&api->backend) : NULL;
+    api->history = history_new(model_vocab(backend->model));
     api->started = time(NULL);
     byte_shares_measure(&api->byte_shares, model_vocab(backend->model));
     http_ready(api->server);
@@ -94,6 +105,8 @@ void api_stop(struct api *api) {
     forecaster_stop(api->forecaster);
     for (size_t i = 0; i < COUNT_OF(api->slots); i++)
         json_decref(api->slots[i].settings);
+    history_free(api->history);
+    accounts_free(&api->activity.accounts);
     buffer_free(&api->model_name);
     free(api);
 }

@@ -61,7 +61,7 @@ static bool read_tool(void *transcript, json_t *tool, struct error *error) {
 static bool read_conversation(struct transcript *transcript, struct error *error) {
     const json_t *body = transcript->request->body;
     return field_required(body, "messages", error) &&
-           field_each(body, "messages", MAX_MESSAGES, read_message, transcript, error) &&
+           transcript_read_list(transcript, "messages", read_message, error) &&
            field_each(body, "tools", MAX_TOOLS, read_tool, transcript, error) &&
            transcript_read_tool_choice(transcript, error);
 }

@@ -182,8 +182,8 @@ static bool read_conversation(struct transcript *transcript, struct error *error
     const json_t *body = transcript->request->body;
     struct tool_list tools = {transcript, may_defer(field(body, "tools"))};
     return read_options(transcript, error) && field_each(body, "tools", MAX_TOOLS, read_tool, &tools, error) &&
-           transcript_read_system(transcript, "system", error) && field_required(body, "messages", error) &&
-           field_each(body, "messages", MAX_MESSAGES, read_message, transcript, error);
+           transcript_read_field(transcript, "system", ROLE_SYSTEM, error) && field_required(body, "messages", error) &&
+           transcript_read_list(transcript, "messages", read_message, error);
 }
 
 static bool read_request(struct request *request, struct error *error) {
@@ -250,7 +250,7 @@ static json_t *result(struct answer *answer) {
         json_array_append_new(content, block_of(answer, &choice->items[i], true));
     json_t *message = message_of(answer, content);
     json_object_set_new(message, "timings", figures_timings(&choice->figures));
-    return message;
+    return answer_with_verdict(answer, &choice->verdict, message);
 }
 
 // The wording of an overflow is what makes clients compact.
@@ -337,7 +337,7 @@ static void send_finish(struct answer *answer, struct answer_choice *choice) {
     send_event(answer, "message_delta",
                json_pack("{so so so}", "delta", stop_of(choice), "usage", usage_of(choice), "timings",
                          figures_timings(&choice->figures)));
-    send_event(answer, "message_stop", json_object());
+    send_event(answer, "message_stop", answer_with_verdict(answer, &choice->verdict, json_object()));
 }
 
 static void send_abort(struct answer *answer, const struct failure *failure) {

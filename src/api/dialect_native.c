@@ -11,11 +11,11 @@ static json_t *piece(const struct answer *answer, struct answer_choice *choice, 
     const struct request *request = answer->request;
     json_t *object =
         json_pack("{si so so sb si si si}", "index", choice->index, "content", content, "tokens",
-                  request->stream || request->return_tokens ? take_list(&choice->tokens) : json_array(), "stop",
+                  request->stream || request->return_tokens ? choice_take_tokens(choice) : json_array(), "stop",
                   choice->finish != FINISH_NONE, "id_slot", choice->figures.slot, "tokens_predicted",
                   choice->figures.generated, "tokens_evaluated", choice->figures.prompt);
     if (request->stream ? choice->logprobs.size > 0 : request->logprobs)
-        json_object_set_new(object, "completion_probabilities", take_list(&choice->logprobs));
+        json_object_set_new(object, "completion_probabilities", choice_take_logprobs(choice));
     if (request->timings_per_token || choice->finish != FINISH_NONE)
         json_object_set_new(object, "timings", figures_timings(&choice->figures));
     return object;
@@ -52,7 +52,7 @@ static json_t *last_piece(const struct answer *answer, struct answer_choice *cho
                                      wire_string(buffer_text(&choice->prompt->text)), "has_new_line", has_new_line,
                                      "truncated", choice->finish == FINISH_CONTEXT_FULL, "stop_type", stop_type(choice),
                                      "stopping_word", wire_string(choice->stop), "tokens_cached", held));
-    return object;
+    return answer_with_verdict(answer, &choice->verdict, object);
 }
 
 static json_t *result(struct answer *answer) {

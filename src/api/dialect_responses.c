@@ -187,13 +187,11 @@ static bool read_options(struct transcript *transcript, struct error *error) {
 static bool read_conversation(struct transcript *transcript, struct error *error) {
     const json_t *body = transcript->request->body;
     if (!read_options(transcript, error) || !field_each(body, "tools", MAX_TOOLS, read_tool, transcript, error) ||
-        !transcript_read_system(transcript, "instructions", error) || !field_required(body, "input", error))
+        !transcript_read_field(transcript, "instructions", ROLE_SYSTEM, error) || !field_required(body, "input", error))
         return false;
     if (!json_is_string(field(body, "input")))
-        return field_each(body, "input", MAX_MESSAGES, read_item, transcript, error);
-    transcript_open(transcript, ROLE_USER);
-    transcript_add_text(transcript, wire_text(field(body, "input")));
-    return true;
+        return transcript_read_list(transcript, "input", read_item, error);
+    return transcript_read_field(transcript, "input", ROLE_USER, error);
 }
 
 static bool read_request(struct request *request, struct error *error) {
@@ -299,7 +297,7 @@ static json_t *result(struct answer *answer) {
                                   figures->generated, "output_tokens_details", "reasoning_tokens", figures->reasoning,
                                   "total_tokens", figures->prompt + figures->generated));
     json_object_set_new(response, "timings", figures_timings(figures));
-    return response;
+    return answer_with_verdict(answer, &choice->verdict, response);
 }
 
 // Each of these three takes its last argument.

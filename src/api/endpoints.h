@@ -1,6 +1,7 @@
 // The handlers behind the routes, and the state that they share. Each takes the api as its context.
 #pragma once
 
+#include "api/activity.h"
 #include "api/dialect.h"
 #include "api/prompts.h"
 
@@ -10,16 +11,21 @@ struct slot_record {
     json_t *settings; // owned, or NULL
 };
 
-// Constant from api_ready on, except for `slots`, which belongs to the loop's thread.
+// Constant from api_ready on, except for the last two, which belong to the loop's thread.
 struct api {
     struct http_server *server;
     struct api_backend backend;
     struct forecaster *forecaster; // owned; NULL without warming
+    struct history *history;       // owned
     struct buffer model_name;
     json_int_t started;
     struct byte_shares byte_shares;
     struct slot_record slots[SCHEDULER_MAX_SLOTS];
+    struct activity activity;
 };
+
+// Of a request without a body: its key, and the `cache_salt` of its query.
+struct tenant tenant_of_query(const struct http_exchange *exchange);
 
 // These end the exchange. The first releases `body`. With no dialect, an error has llama-server's form.
 void respond_json(struct http_exchange *exchange, int status, json_t *body);
@@ -43,4 +49,11 @@ void serve_health(void *api, struct http_exchange *exchange);
 void serve_models(void *api, struct http_exchange *exchange);
 void serve_props(void *api, struct http_exchange *exchange);
 void serve_slots(void *api, struct http_exchange *exchange);
+
+// metrics.c. It is quick.
 void serve_metrics(void *api, struct http_exchange *exchange);
+
+// page.c. All but the last are quick.
+void serve_page_file(void *api, struct http_exchange *exchange);
+void serve_cache(void *api, struct http_exchange *exchange);
+void serve_cache_tree(void *api, struct http_exchange *exchange);

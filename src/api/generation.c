@@ -251,8 +251,8 @@ void generation_start(struct generation *generation, struct http_exchange *excha
         scheduler_submit(generation->scheduler, &generation->strands[i].job);
 }
 
-const struct job *generation_job(const struct generation *generation) {
-    return &generation->strands->job;
+const struct job *generation_job(const struct generation *generation, int choice) {
+    return &generation->strands[choice].job;
 }
 
 void generation_cancel(struct generation *generation) {

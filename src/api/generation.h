@@ -35,8 +35,8 @@ void generation_free(struct generation *generation);
 void generation_start(struct generation *generation, struct http_exchange *exchange);
 void generation_cancel(struct generation *generation);
 
-// The first choice's job, to be read once it has ended.
-const struct job *generation_job(const struct generation *generation);
+// A choice's job, to be read once it has ended.
+const struct job *generation_job(const struct generation *generation, int choice);
 
 // The oldest update, which the caller releases with free(), or NULL.
 struct update *generation_take(struct generation *generation);

@@ -7,6 +7,12 @@ static json_t *envelope(const struct answer *answer, const struct openai_shape *
                      "model", answer->model, "system_fingerprint", answer->build, "choices", choices);
 }
 
+static json_t *with_ending(const struct answer *answer, json_t *object) {
+    struct figures total = answer_figures(answer);
+    json_object_set_new(object, "timings", figures_timings(&total));
+    return answer_with_verdict(answer, answer_verdict(answer), object);
+}
+
 static json_t *with_totals(const struct answer *answer, json_t *object) {
     struct figures total = answer_figures(answer);
     json_object_set_new(object, "usage",
@@ -14,8 +20,7 @@ static json_t *with_totals(const struct answer *answer, json_t *object) {
                                   total.generated, "total_tokens", total.prompt + total.generated,
                                   "prompt_tokens_details", "cached_tokens", total.cached, "completion_tokens_details",
                                   "reasoning_tokens", total.reasoning));
-    json_object_set_new(object, "timings", figures_timings(&total));
-    return object;
+    return with_ending(answer, object);
 }
 
 static json_t *finish_reason(const struct answer_choice *choice) {
@@ -31,10 +36,10 @@ static json_t *whole_choice(const struct answer *answer, struct answer_choice *c
     bool logprobs = answer->request->stream ? choice->logprobs.size > 0 : answer->request->logprobs;
     json_object_set_new(fields, "index", json_integer(choice->index));
     json_object_set_new(fields, "logprobs",
-                        logprobs ? json_pack("{so}", "content", take_list(&choice->logprobs)) : json_null());
+                        logprobs ? json_pack("{so}", "content", choice_take_logprobs(choice)) : json_null());
     json_object_set_new(fields, "finish_reason", finish_reason(choice));
     if (answer->request->return_tokens)
-        json_object_set_new(fields, "tokens", take_list(&choice->tokens));
+        json_object_set_new(fields, "tokens", choice_take_tokens(choice));
     return fields;
 }
 
@@ -58,16 +63,14 @@ static json_t *chunk(struct answer *answer, const struct openai_shape *shape, st
     return envelope(answer, shape, json_pack("[o]", whole_choice(answer, choice, fields)));
 }
 
-// The last chunk carries the timings: this one, unless the usage follows.
+// The last chunk carries the timings and the verdict: this one, unless the usage follows.
 void openai_send(struct answer *answer, const struct openai_shape *shape, struct answer_choice *choice,
                  json_t *fields) {
     json_t *data = chunk(answer, shape, choice, fields);
-    if (!answer->request->include_usage && all_finished(answer)) {
-        struct figures total = answer_figures(answer);
-        json_object_set_new(data, "timings", figures_timings(&total));
-    } else if (answer->request->timings_per_token && choice->figures.generated > 0) {
+    if (!answer->request->include_usage && all_finished(answer))
+        with_ending(answer, data);
+    else if (answer->request->timings_per_token && choice->figures.generated > 0)
         json_object_set_new(data, "timings", figures_timings(&choice->figures));
-    }
     answer_send(answer, NULL, data);
 }
 

@@ -5,6 +5,7 @@
 #include "api/endpoints.h"
 #include "api/forecast.h"
 #include "api/generation.h"
+#include "api/inquiry.h"
 #include "api/settings.h"
 #include "base/clock.h"
 #include "base/memory.h"
@@ -18,7 +19,9 @@ struct relay {
     struct request request;
     struct prompts prompts;
     struct generation *generation;
+    struct inquiry inquiry;
     struct answer answer;
+    struct live_request live;
     struct failure failure; // the first, if any
     int running;            // jobs
     bool started, cancelled;
@@ -29,6 +32,7 @@ static void relay_free(void *context) {
     answer_free(&relay->answer);
     if (relay->generation)
         generation_free(relay->generation);
+    inquiry_free(&relay->inquiry);
     prompts_free(&relay->prompts);
     request_free(&relay->request);
     free(relay);
@@ -49,6 +53,7 @@ static void end_choice(struct relay *relay, struct answer_choice *choice, const 
     choice->finish = update->finish;
     if (update->finish == FINISH_STOP_STRING)
         choice->stop = relay->request.stops[update->stop_index];
+    inquiry_close(&relay->inquiry, &relay->request, choice, &generation_job(relay->generation, choice->index)->report);
     if (update->error && !failed(relay))
         relay->failure.error = *update->error;
 }
@@ -63,10 +68,12 @@ static void apply(struct relay *relay, const struct update *update) {
     choice->figures = update->figures;
     switch (update->kind) {
     case UPDATE_PROGRESS:
+        activity_note_progress(&relay->api->activity, &choice->figures);
         if (streams && dialect->progress)
             dialect->progress(answer, choice);
         break;
     case UPDATE_TOKEN:
+        activity_note_token(&relay->api->activity, &relay->live);
         answer_add_token(answer, choice, update->token, update->top);
         break;
     case UPDATE_PART: {
@@ -83,18 +90,9 @@ static void apply(struct relay *relay, const struct update *update) {
     }
 }
 
-static void note_outcome(const struct relay *relay) {
-    static const char *const endings[] = {"unfinished", "ended by the model", "ended by a stop string",
-                                          "ended by the token limit", "ended by a full context"};
-    struct figures total = answer_figures(&relay->answer);
-    http_note(relay->answer.exchange, "prompt %d tokens (%d cached, %d read in %.2f s), reply %d tokens in %.2f s, %s",
-              total.prompt, total.cached, total.read, total.prompt_seconds, total.generated, total.generation_seconds,
-              endings[relay->answer.choices[0].finish]);
-}
-
 static void conclude(struct relay *relay) {
     struct answer *answer = &relay->answer;
-    note_outcome(relay);
+    activity_end(&relay->api->activity, &relay->live);
     if (relay->request.stream) {
         if (failed(relay)) {
             http_note(answer->exchange, "%s", relay->failure.error.message);
@@ -110,12 +108,14 @@ static void conclude(struct relay *relay) {
     }
     const struct answer_choice *choice = answer->choices;
     bool goes_on = relay->request.conversation.messages && answer->choice_count == 1 && choice->finish != FINISH_NONE;
-    forecaster_submit(goes_on ? relay->api->forecaster : NULL,
-                      (struct forecast){&relay->request, choice, generation_job(relay->generation), relay_free, relay});
+    forecaster_submit(
+        goes_on ? relay->api->forecaster : NULL,
+        (struct forecast){&relay->request, choice, generation_job(relay->generation, 0), relay_free, relay});
 }
 
 static void start(struct relay *relay) {
     relay->started = true;
+    activity_begin(&relay->api->activity, &relay->live, &relay->answer);
     if (http_client_gone(relay->answer.exchange))
         return;
     relay->running = relay->answer.choice_count;
@@ -172,6 +172,7 @@ static bool prepare(struct relay *relay, struct http_exchange *exchange) {
     request->top_logprobs = MIN(request->top_logprobs, vocab_size(vocab));
     if (!prompts_make(&relay->prompts, request, backend, &relay->api->byte_shares, &relay->failure))
         return false;
+    relay->inquiry = inquiry_open(relay->api->history, request, &relay->prompts);
     relay->generation = generation_new(request, &relay->prompts, backend, error);
     return relay->generation != NULL;
 }

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <openssl/sha.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "api/settings.h"
@@ -165,6 +166,7 @@ bool request_init(struct request *request, struct text body, const char *key, co
 }
 
 void request_free(struct request *request) {
+    free(request->origins);
     json_decref(request->conversation.messages);
     json_decref(request->conversation.tools);
     json_decref(request->conversation.template_arguments);

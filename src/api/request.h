@@ -4,6 +4,7 @@
 #include "api/api.h"
 #include "api/fields.h"
 #include "base/arena.h"
+#include "explain/visit.h"
 
 enum {
     MAX_CHOICES = 256,   // prompts times n
@@ -18,7 +19,9 @@ struct request {
     struct tenant tenant;
 
     struct conversation conversation; // owns its JSON; `messages` is NULL in a raw completion
-    json_t *prompts;                  // owned; of a raw completion: strings, and lists of strings and token ids
+    struct origin *origins;           // owned; of each message
+    size_t origin_capacity;
+    json_t *prompts; // owned; of a raw completion: strings, and lists of strings and token ids
 
     struct sampling sampling; // without the logit bias, which needs the vocabulary
     const struct text *stops;

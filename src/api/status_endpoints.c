@@ -62,8 +62,8 @@ void serve_props(void *context, struct http_exchange *exchange) {
 // Of another tenant's slot, only whether it is busy shows.
 static json_t *describe_slot(const struct api *api, int id, const struct slot_status *slot,
                              const struct tenant *tenant) {
-    json_t *object = json_pack("{si si sb sb}", "id", id, "n_ctx", api->backend.shape->context, "speculative", false,
-                               "is_processing", slot->processing);
+    json_t *object = json_pack("{si si sb sb}", "id", id, "n_ctx", api->backend.shape->context, "speculative",
+                               api->backend.shape->drafts != NULL, "is_processing", slot->processing);
     const struct slot_record *record = &api->slots[id];
     if (slot->job_number == 0 || !tenant_equal(&slot->tenant, tenant))
         return object;
@@ -90,63 +90,9 @@ void serve_slots(void *context, struct http_exchange *exchange) {
         respond_refusal(exchange, 503, "no slot available");
         return;
     }
-    const char *salt = http_query(exchange, "cache_salt");
-    struct tenant tenant = tenant_of(http_key(exchange), text_of(salt ? salt : ""));
+    struct tenant tenant = tenant_of_query(exchange);
     json_t *slots = json_array();
     for (int id = 0; id < api->backend.shape->slots; id++)
         json_array_append_new(slots, describe_slot(api, id, &status.slots[id], &tenant));
     respond_json(exchange, 200, slots);
-}
-
-static double rate(uint64_t amount, double per) {
-    return per > 0 ? (double)amount / per : 0;
-}
-
-static void write_metrics(struct buffer *out, const struct scheduler_status *status) {
-    const struct {
-        const char *name, *type;
-        double value;
-        const char *help;
-    } metrics[] = {
-        {"llamacpp:prompt_tokens_total", "counter", (double)status->read_tokens, "Prompt tokens read."},
-        {"llamacpp:prompt_tokens_cached_total", "counter", (double)status->cached_tokens, "Prompt tokens not read."},
-        {"llamacpp:prompt_seconds_total", "counter", status->read_seconds, "Time spent reading prompts."},
-        {"llamacpp:tokens_predicted_total", "counter", (double)status->generated_tokens, "Tokens generated."},
-        {"llamacpp:tokens_predicted_seconds_total", "counter", status->generation_seconds, "Time spent generating."},
-        {"llamacpp:n_decode_total", "counter", (double)status->decode_calls, "Calls to the engine."},
-        {"llamacpp:n_tokens_max", "counter", status->longest_sequence, "Tokens in the longest sequence."},
-        {"llamacpp:spec_decode_num_draft_tokens_total", "counter", (double)status->drafted_tokens,
-         "Draft tokens checked."},
-        {"llamacpp:spec_decode_num_accepted_tokens_total", "counter", (double)status->accepted_tokens,
-         "Draft tokens accepted."},
-        {"llamacpp:spec_decode_num_drafts_total", "counter", (double)status->drafts, "Drafts checked."},
-        {"llamacpp:prompt_tokens_seconds", "gauge", rate(status->read_tokens, status->read_seconds),
-         "Prompt tokens read per second, since the start."},
-        {"llamacpp:predicted_tokens_seconds", "gauge", rate(status->generated_tokens, status->generation_seconds),
-         "Tokens generated per second, since the start."},
-        {"llamacpp:requests_processing", "gauge", status->running, "Requests in a slot."},
-        {"llamacpp:requests_deferred", "gauge", status->waiting, "Requests waiting for a slot."},
-        {"llamacpp:n_busy_slots_per_decode", "gauge", rate(status->decoded_spans, (double)status->decode_calls),
-         "Slots in the average call to the engine."},
-        {"reprise_warmed_tokens_total", "counter", (double)status->warmed_tokens, "Tokens read ahead while idle."},
-        {"reprise_cache_bytes", "gauge", (double)status->cache_bytes, "Bytes in the prompt cache."},
-        {"reprise_cache_budget_bytes", "gauge", (double)status->cache_budget, "Bytes that the prompt cache may hold."},
-        {"reprise_cache_checkpoints", "gauge", status->checkpoints, "Checkpoints in the prompt cache."},
-    };
-    for (size_t i = 0; i < COUNT_OF(metrics); i++)
-        buffer_printf(out, "# HELP %s %s\n# TYPE %s %s\n%s %.15g\n", metrics[i].name, metrics[i].help, metrics[i].name,
-                      metrics[i].type, metrics[i].name, metrics[i].value);
-}
-
-void serve_metrics(void *context, struct http_exchange *exchange) {
-    const struct api *api = context;
-    if (!api->backend.metrics) {
-        respond_refusal(exchange, 501, "This server does not show metrics. Start it with --metrics.");
-        return;
-    }
-    struct scheduler_status status;
-    scheduler_status(api->backend.scheduler, &status);
-    struct buffer text = {0};
-    write_metrics(&text, &status);
-    http_respond(exchange, 200, "text/plain; version=0.0.4", &text);
 }

@@ -26,7 +26,7 @@ static json_t *token_list(const struct vocab *vocab, const struct tokens *tokens
             buffer_append_byte(&list, '}');
         }
     }
-    return take_list(&list);
+    return wire_list(&list);
 }
 
 static bool tokens_of_member(const struct vocab *vocab, const json_t *body, const char *name, unsigned flags,

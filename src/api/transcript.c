@@ -47,7 +47,11 @@ static void close_message(struct transcript *transcript) {
     if (transcript->reasoning.size > 0)
         json_object_set_new(message, "reasoning_content", wire_string(buffer_text(&transcript->reasoning)));
     json_object_update(message, transcript->extras);
-    json_array_append_new(transcript->request->conversation.messages, message);
+    struct request *request = transcript->request;
+    size_t count = json_array_size(request->conversation.messages);
+    request->origins = alloc_grow(request->origins, &request->origin_capacity, count + 1, sizeof *request->origins);
+    request->origins[count] = transcript->origin;
+    json_array_append_new(request->conversation.messages, message);
     json_object_clear(transcript->extras);
     buffer_free(&transcript->content);
     buffer_free(&transcript->reasoning);
@@ -57,6 +61,7 @@ static void close_message(struct transcript *transcript) {
 void transcript_open(struct transcript *transcript, enum role role) {
     close_message(transcript);
     transcript->role = role;
+    transcript->origin = (struct origin){transcript->field, {transcript->index, transcript->index, transcript->index}};
     if (role == ROLE_USER || role == ROLE_ASSISTANT)
         transcript->unseen_media = NULL;
 }
@@ -72,12 +77,16 @@ void transcript_add_text(struct transcript *transcript, struct text text) {
         size_t end = text_find(text, TEXT("\n"), 0);
         text = end == TEXT_NOT_FOUND ? TEXT("") : text_slice(text, end + 1, text.size);
     }
+    if (transcript->content.size == 0)
+        transcript->origin.index[PART_CONTENT] = transcript->index;
     if (text.size > 0 && transcript->content.size > 0 && transcript->role != ROLE_ASSISTANT)
         buffer_append_byte(&transcript->content, '\n');
     buffer_append_text(&transcript->content, text);
 }
 
 void transcript_add_reasoning(struct transcript *transcript, struct text text) {
+    if (transcript->reasoning.size == 0)
+        transcript->origin.index[PART_REASONING] = transcript->index;
     buffer_append_text(&transcript->reasoning, text);
 }
 
@@ -89,6 +98,8 @@ static void append_extra(struct transcript *transcript, const char *list, json_t
 }
 
 void transcript_add_call(struct transcript *transcript, const char *id, const char *name, json_t *arguments) {
+    if (!field(transcript->extras, "tool_calls"))
+        transcript->origin.index[PART_CALLS] = transcript->index;
     append_extra(transcript, "tool_calls",
                  json_pack("{ss ss s{ss so}}", "id", id, "type", "function", "function", "name", name, "arguments",
                            arguments ? json_incref(arguments) : json_object()));
@@ -137,12 +148,33 @@ bool transcript_read_content(struct transcript *transcript, const json_t *object
     return true;
 }
 
-bool transcript_read_system(struct transcript *transcript, const char *name, struct error *error) {
-    transcript_open(transcript, ROLE_SYSTEM);
+bool transcript_read_field(struct transcript *transcript, const char *name, enum role role, struct error *error) {
+    transcript->field = name;
+    transcript->index = -1;
+    transcript_open(transcript, role);
     bool valid = transcript_read_content(transcript, transcript->request->body, name, transcript_read_part, error);
-    if (transcript->content.size == 0)
+    if (role == ROLE_SYSTEM && transcript->content.size == 0)
         transcript->role = ROLE_NONE;
     return valid;
+}
+
+struct item_reader {
+    struct transcript *transcript;
+    bool (*read)(void *, json_t *, struct error *);
+};
+
+static bool read_next_item(void *context, json_t *item, struct error *error) {
+    const struct item_reader *reader = context;
+    reader->transcript->index++;
+    return reader->read(reader->transcript, item, error);
+}
+
+bool transcript_read_list(struct transcript *transcript, const char *name,
+                          bool (*read_item)(void *, json_t *, struct error *), struct error *error) {
+    transcript->field = name;
+    transcript->index = -1;
+    return field_each(transcript->request->body, name, MAX_MESSAGES, read_next_item,
+                      &(struct item_reader){transcript, read_item}, error);
 }
 
 json_t *transcript_new_tool(const json_t *given, const char *schema_name, struct error *error) {

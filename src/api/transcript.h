@@ -11,7 +11,12 @@ enum role { ROLE_SYSTEM, ROLE_DEVELOPER, ROLE_USER, ROLE_ASSISTANT, ROLE_TOOL, R
 struct transcript {
     struct request *request;
 
+    // What is being read: a member of the body, and the index in it or -1.
+    const char *field;
+    int index;
+
     // The message being built.
+    struct origin origin;
     enum role role;
     struct buffer content, reasoning;
     json_t *extras; // owned: its other members
@@ -45,8 +50,11 @@ bool transcript_read_part(void *transcript, json_t *part, struct error *error);
 bool transcript_read_content(struct transcript *transcript, const json_t *object, const char *name,
                              bool (*read_part)(void *, json_t *, struct error *), struct error *error);
 
-// The member `name` of the body, as a system message if it says anything.
-bool transcript_read_system(struct transcript *transcript, const char *name, struct error *error);
+// The member `name` of the body, a constant: as one message, unless it is an empty system message; or as a list of
+// items that `read_item` takes, with `transcript` as its context.
+bool transcript_read_field(struct transcript *transcript, const char *name, enum role role, struct error *error);
+bool transcript_read_list(struct transcript *transcript, const char *name,
+                          bool (*read_item)(void *, json_t *, struct error *), struct error *error);
 
 // A new tool in the conversation's form, from the members `name`, `description` and `schema_name` of `given`.
 json_t *transcript_new_tool(const json_t *given, const char *schema_name, struct error *error);

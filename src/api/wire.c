@@ -228,8 +228,10 @@ json_t *wire_verbatim(struct text json) {
     return marked("", json, "");
 }
 
-json_t *wire_list(struct text items) {
-    return marked("[", items, "]");
+json_t *wire_list(struct buffer *items) {
+    json_t *list = marked("[", buffer_text(items), "]");
+    buffer_free(items);
+    return list;
 }
 
 struct text wire_text(const json_t *value) {

@@ -21,7 +21,7 @@ void wire_write_float(struct buffer *out, float value);
 // These make new values. The first repairs bad UTF-8; the last two are fit only for wire_write.
 json_t *wire_string(struct text text);
 json_t *wire_verbatim(struct text json);
-json_t *wire_list(struct text items); // of values already written and separated by commas
+json_t *wire_list(struct buffer *items); // of values already written and separated by commas; empties the buffer
 
 // The contents of a string, or nothing for any other value and for NULL.
 struct text wire_text(const json_t *value);

@@ -11,3 +11,7 @@ bool log_open_file(const char *path, struct error *error);
 
 bool log_enabled(enum log_level level);
 void log_line(enum log_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+// On a terminal, a line that the next one of either kind overwrites. Elsewhere, nothing.
+void log_progress(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void log_end_progress(void);

@@ -29,7 +29,6 @@ struct transfer {
     FILE *file;          // and a file here
     uint64_t size, held, resumed_at;
     double started, shown;
-    bool drawn; // the terminal's line holds our progress
 };
 
 static long status_of(const struct transfer *transfer) {
@@ -48,9 +47,8 @@ static void show_progress(struct transfer *transfer) {
     char line[128];
     snprintf(line, sizeof line, "%.0f%%: %s of %s, %s/s", 100 * (double)transfer->held / (double)transfer->size,
              size_name(transfer->held).text, size_name(transfer->size).text, size_name((uint64_t)rate).text);
-    transfer->drawn = terminal;
     if (terminal)
-        fprintf(stderr, "\r%s\033[K", line);
+        log_progress("%s", line);
     else
         log_line(LOG_INFO, "%s", line);
 }
@@ -132,8 +130,7 @@ static bool perform(struct transfer *transfer) {
     transfer->error->kind = ERROR_NONE;
     transfer->started = transfer->shown = clock_now();
     CURLcode code = curl_easy_perform(transfer->curl);
-    if (transfer->drawn)
-        fputs("\r\033[K", stderr);
+    log_end_progress();
     if (code == CURLE_OK || transfer->error->kind != ERROR_NONE)
         return code == CURLE_OK;
     if (code == CURLE_HTTP_RETURNED_ERROR)

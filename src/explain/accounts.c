@@ -11,7 +11,7 @@ static int totals_add(struct totals *totals, const struct verdict *verdict) {
     totals->requests[verdict->reason]++;
     totals->lost_tokens[verdict->reason] += (uint64_t)verdict->lost;
     totals->lost_seconds[verdict->reason] += verdict->lost_seconds;
-    totals->served[verdict->tier] += verdict->cached > 0;
+    totals->hits[verdict->tier] += verdict->reason == REASON_HIT;
     totals->served_tokens[verdict->tier] += (uint64_t)verdict->cached;
     totals->read_tokens += (uint64_t)verdict->read;
     totals->saved_seconds += verdict->saved_seconds;

@@ -12,7 +12,7 @@ enum {
 struct totals {
     uint64_t requests[REASON_COUNT], lost_tokens[REASON_COUNT];
     double lost_seconds[REASON_COUNT];
-    uint64_t served[TIER_COUNT], served_tokens[TIER_COUNT];
+    uint64_t hits[TIER_COUNT], served_tokens[TIER_COUNT];
     uint64_t read_tokens;
     double saved_seconds;
     struct recurrences recurrences;

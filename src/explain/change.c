@@ -10,6 +10,7 @@
 
 enum {
     HEADING_TOKENS = 16, // before a message's text, that name its role
+    TURNS_SAMPLED = 8,   // from the first that differs on, for text that is known although its turn has changed
     EXCERPT_TOKENS = 96, // as many as an excerpt has bytes
 };
 
@@ -81,9 +82,18 @@ struct pair {
     int parted;
     int index;
     const struct turn *was, *is; // both NULL if one visit's turns end first
-    struct likeness likeness;    // of those two
     bool similar;
 };
+
+static struct likeness turn_likeness(const struct turn *was, const struct turn *is) {
+    struct likeness total = {0};
+    for (int part = 0; part < PART_COUNT && was->kind == is->kind; part++) {
+        struct likeness likeness = likeness_of(was->parts[part], is->parts[part]);
+        total.before += likeness.before;
+        total.after += likeness.after;
+    }
+    return total;
+}
 
 static struct pair pair_up(const struct comparer *comparer, const struct visit *old, int parted) {
     const struct visit *new = comparer->visit;
@@ -96,12 +106,8 @@ static struct pair pair_up(const struct comparer *comparer, const struct visit *
         return pair;
     pair.was = &old->turns[pair.index];
     pair.is = &new->turns[pair.index];
-    for (int part = 0; part < PART_COUNT && pair.was->kind == pair.is->kind; part++) {
-        struct likeness likeness = likeness_of(pair.was->parts[part], pair.is->parts[part]);
-        pair.likeness.before += likeness.before;
-        pair.likeness.after += likeness.after;
-    }
-    size_t shared = pair.likeness.before + pair.likeness.after;
+    struct likeness likeness = turn_likeness(pair.was, pair.is);
+    size_t shared = likeness.before + likeness.after;
     pair.similar = shared > 0 && 2 * shared >= pair.is->size;
     return pair;
 }
@@ -143,6 +149,17 @@ static int preamble_end(const struct visit *visit) {
     return visit->turns[first].from;
 }
 
+// Roughly where the turn's known text would end if it all came first, or 0 if it has next to none past the parting.
+static int alike_end(const struct pair *pair, int index) {
+    const struct turn *is = &pair->new->turns[index];
+    struct likeness likeness = turn_likeness(&pair->old->turns[index], is);
+    size_t alike = likeness.after + (index > pair->index ? likeness.before : 0);
+    if (alike < NEGLIGIBLE_TOKENS)
+        return 0;
+    int tokens = (int)(alike * (size_t)(is->to - is->from) / is->size);
+    return MIN(is->to, MAX(pair->parted, is->from) + tokens);
+}
+
 static int known_end(const struct pair *pair) {
     const struct visit *new = pair->new;
     int known = pair->parted;
@@ -152,13 +169,9 @@ static int known_end(const struct pair *pair) {
         known = pair->repeated[i] ? MAX(known, new->turns[i].to) : known;
     if (new->tool_count &&new->tool_set_hash == pair->old->tool_set_hash)
         known = MAX(known, preamble_end(new));
-    if (pair->is && pair->is->size) {
-        double tokens_per_byte = (double)(pair->is->to - pair->is->from) / (double)pair->is->size;
-        int start = MAX(pair->parted, pair->is->from);
-        int alike =
-            pair->likeness.after < NEGLIGIBLE_TOKENS ? 0 : (int)((double)pair->likeness.after * tokens_per_byte);
-        known = alike ? MAX(known, MIN(pair->is->to, start + alike)) : known;
-    }
+    int end = MIN(pair->index + TURNS_SAMPLED, MIN(new->turn_count, pair->old->turn_count));
+    for (int i = pair->index; i < end; i++)
+        known = new->turns[i].to > known ? MAX(known, alike_end(pair, i)) : known;
     return known;
 }
 

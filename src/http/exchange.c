@@ -90,7 +90,7 @@ static void log_exchange(const struct http_exchange *exchange) {
     if (exchange->request)
         snprintf(status, sizeof status, "%d", exchange->status);
     log_line(polled ? LOG_DEBUG : LOG_INFO, "%s %.100s %s in %.2f s%s%s", exchange->method, exchange->path, status,
-             clock_now() - exchange->started, exchange->note.size ? ": " : "", buffer_text(&exchange->note).data);
+             http_age(exchange), exchange->note.size ? ": " : "", buffer_text(&exchange->note).data);
 }
 
 // Returns whether a client is left to send the end to. If not, the exchange has been freed.
@@ -191,6 +191,14 @@ const char *http_path(const struct http_exchange *exchange) {
 
 const char *http_query(const struct http_exchange *exchange, const char *name) {
     return evhttp_find_header(&exchange->query, name);
+}
+
+double http_age(const struct http_exchange *exchange) {
+    return clock_now() - exchange->started;
+}
+
+bool http_may_see_prompts(const struct http_exchange *exchange) {
+    return exchange->sees_prompts;
 }
 
 const char *http_key(const struct http_exchange *exchange) {

@@ -10,12 +10,19 @@ const char *http_path(const struct http_exchange *exchange);                    
 const char *http_query(const struct http_exchange *exchange, const char *name); // or NULL
 const char *http_key(const struct http_exchange *exchange);                     // "" on a server without keys
 const void *http_route_detail(const struct http_exchange *exchange);            // NULL if it has no route
+double http_age(const struct http_exchange *exchange);                          // seconds since it arrived
+
+// Whether the caller would be let into a route that shows prompts.
+bool http_may_see_prompts(const struct http_exchange *exchange);
 
 // Valid until the handler gives the exchange up.
 struct text http_body(struct http_exchange *exchange);
 
 // Adds to the request's line in the log.
 void http_note(struct http_exchange *exchange, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+// For quick routes only.
+void http_add_header(struct http_exchange *exchange, const char *name, const char *value);
 
 // Ends the exchange with a whole answer. Takes the contents of `body`; `content_type` is a constant.
 void http_respond(struct http_exchange *exchange, int status, const char *content_type, struct buffer *body);

@@ -51,6 +51,7 @@ struct http_exchange {
     char *path;
     struct evkeyvalq query;
     const char *key;
+    bool sees_prompts;
     const struct http_route *route; // or NULL
     struct evbuffer *body;          // NULL once the handler has given the exchange up
     double started;

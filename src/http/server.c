@@ -26,7 +26,7 @@ static const char *header(const struct http_exchange *exchange, const char *name
     return evhttp_find_header(evhttp_request_get_input_headers(exchange->request), name);
 }
 
-static void add_header(struct http_exchange *exchange, const char *name, const char *value) {
+void http_add_header(struct http_exchange *exchange, const char *name, const char *value) {
     evhttp_add_header(evhttp_request_get_output_headers(exchange->request), name, value);
 }
 
@@ -38,28 +38,28 @@ static bool refuse(struct http_exchange *exchange, int status, const char *messa
 
 static bool check_origin(struct http_exchange *exchange) {
     const char *origin = header(exchange, "Origin");
-    add_header(exchange, "Vary", "Origin");
+    http_add_header(exchange, "Vary", "Origin");
     if (!origin)
         return true;
     if (!access_origin_allowed(&exchange->server->options, origin, header(exchange, "Host")))
         return refuse(exchange, 403, "This web origin is not allowed. Name it in --cors-origins to allow it.");
-    add_header(exchange, "Access-Control-Allow-Origin", origin);
-    add_header(exchange, "Access-Control-Allow-Credentials", "true");
+    http_add_header(exchange, "Access-Control-Allow-Origin", origin);
+    http_add_header(exchange, "Access-Control-Allow-Credentials", "true");
     return true;
 }
 
 // With credentials allowed, browsers take "*" literally, so the headers that were asked for are named.
 static void answer_preflight(struct http_exchange *exchange) {
     const char *wanted = header(exchange, "Access-Control-Request-Headers");
-    add_header(exchange, "Access-Control-Allow-Methods", "GET, POST, OPTIONS");
-    add_header(exchange, "Access-Control-Allow-Headers", wanted ? wanted : "*");
+    http_add_header(exchange, "Access-Control-Allow-Methods", "GET, POST, OPTIONS");
+    http_add_header(exchange, "Access-Control-Allow-Headers", wanted ? wanted : "*");
     http_respond(exchange, HTTP_OK, "text/plain", &(struct buffer){0});
 }
 
 static bool check_available(struct http_exchange *exchange) {
     struct http_server *server = exchange->server;
     if (server->stop_deadline > 0 || server->connections > server->connection_limit) {
-        add_header(exchange, "Connection", "close");
+        http_add_header(exchange, "Connection", "close");
         return refuse(exchange, 503, server->stop_deadline > 0 ? "The server is stopping" : "Too many connections");
     }
     return atomic_load(&server->ready) || refuse(exchange, 503, "Loading model");
@@ -91,10 +91,12 @@ static bool check_caller(struct http_exchange *exchange) {
         if (!key)
             return refuse(exchange, 401, "Invalid API Key");
         exchange->key = key;
+        exchange->sees_prompts = true;
         return true;
     }
     const char *host = header(exchange, "Host");
-    if ((flags & ROUTE_SHOWS_PROMPTS) && !exchange->server->exposed && host && !access_host_allowed(options, host))
+    exchange->sees_prompts = exchange->server->exposed || !host || access_host_allowed(options, host);
+    if ((flags & ROUTE_SHOWS_PROMPTS) && !exchange->sees_prompts)
         return refuse(exchange, 403, "This Host may not read this page. Name it in --allowed-hosts to allow it.");
     return true;
 }
@@ -103,7 +105,7 @@ static bool check_route(struct http_exchange *exchange) {
     if (!exchange->route)
         return refuse(exchange, 404, "File Not Found");
     if (strcmp(exchange->route->method, exchange->method) != 0) {
-        add_header(exchange, "Allow", exchange->route->method);
+        http_add_header(exchange, "Allow", exchange->route->method);
         return refuse(exchange, 405, "Method Not Allowed");
     }
     const char *encoding = header(exchange, "Content-Encoding");

@@ -1,5 +1,7 @@
-// Saving, restoring and erasing one slot on request. The caller's thread waits while the scheduler's does the work.
+// Saving, restoring and erasing one slot on request, and outlining the tree.
+// The caller's thread waits while the scheduler's does the work.
 #include "base/memory.h"
+#include "cache/outline.h"
 #include "scheduler/internal.h"
 
 // Enough for the latest turns. Each can be hundreds of megabytes.
@@ -14,6 +16,7 @@ struct command {
     struct saved_slot *to_save;
     const struct saved_slot *to_restore;
     int *erased;
+    struct outline *outline; // with this, the command only looks, and needs no slot
     struct error *error;
     bool done; // under the lock
     bool succeeded;
@@ -104,6 +107,12 @@ static bool erase(struct scheduler *scheduler, struct slot *slot, struct command
     return true;
 }
 
+static bool draw(struct scheduler *scheduler, struct slot *slot, struct command *command) {
+    (void)slot;
+    cache_outline(scheduler->cache, command->tenant, command->outline);
+    return true;
+}
+
 static bool refuse(struct error *error) {
     return fail(error, ERROR_UNAVAILABLE, "the server is shutting down");
 }
@@ -114,7 +123,7 @@ static struct command *next_command(struct scheduler *scheduler, bool stopping) 
     struct command **oldest = NULL;
     for (struct command **link = &scheduler->commands; *link; link = &(*link)->next) {
         const struct task *task = scheduler->slots[(*link)->slot].task;
-        if (stopping || !task || task->warming)
+        if (stopping || (*link)->outline || !task || task->warming)
             oldest = link;
     }
     struct command *command = oldest ? *oldest : NULL;
@@ -126,7 +135,8 @@ static struct command *next_command(struct scheduler *scheduler, bool stopping) 
 
 void commands_run(struct scheduler *scheduler, bool stopping) {
     for (struct command *command; (command = next_command(scheduler, stopping));) {
-        warm_yield(scheduler);
+        if (!command->outline)
+            warm_yield(scheduler);
         command->succeeded =
             stopping ? refuse(command->error) : command->run(scheduler, &scheduler->slots[command->slot], command);
         pthread_mutex_lock(&scheduler->lock);
@@ -170,4 +180,9 @@ bool scheduler_erase_slot(struct scheduler *scheduler, int slot, const struct te
                           struct error *error) {
     return await(scheduler,
                  (struct command){.run = erase, .slot = slot, .tenant = tenant, .erased = erased, .error = error});
+}
+
+bool scheduler_outline(struct scheduler *scheduler, const struct tenant *tenant, struct outline *outline,
+                       struct error *error) {
+    return await(scheduler, (struct command){.run = draw, .tenant = tenant, .outline = outline, .error = error});
 }

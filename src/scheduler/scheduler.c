@@ -217,3 +217,7 @@ void scheduler_status(struct scheduler *scheduler, struct scheduler_status *stat
         status->waiting++;
     pthread_mutex_unlock(&scheduler->lock);
 }
+
+struct store_status scheduler_store_status(const struct scheduler *scheduler) {
+    return scheduler->store ? store_status(scheduler->store) : (struct store_status){0};
+}

@@ -6,6 +6,7 @@
 
 struct scheduler;
 struct store;
+struct outline;
 
 enum { SCHEDULER_MAX_SLOTS = 255 }; // libllama has 256 sequences, and the engine keeps one as scratch
 
@@ -61,6 +62,13 @@ void scheduler_warm(struct scheduler *scheduler, const struct job *source, const
 void scheduler_submit(struct scheduler *scheduler, struct job *job);
 void scheduler_cancel(struct scheduler *scheduler, struct job *job); // the job must be alive; `done` still follows
 void scheduler_status(struct scheduler *scheduler, struct scheduler_status *status);
+
+// From any thread, without waiting. Zeroed if there is no store.
+struct store_status scheduler_store_status(const struct scheduler *scheduler);
+
+// Waits for the end of a batch, so it is for a worker thread.
+bool scheduler_outline(struct scheduler *scheduler, const struct tenant *tenant, struct outline *outline,
+                       struct error *error);
 
 // Slot files. Each call waits until the slot is idle, so it is for a worker thread. Another tenant's slot counts as
 // empty. Saving an empty slot gives no tokens. Erasing gives the number of tokens that it held.
