@@ -3,6 +3,8 @@
 
 #include "base/error.h"
 
+#define MODEL_USAGE "-m FILE | -hf OWNER/REPO[:QUANT] [FLAGS]"
+
 struct command {
     const char *name;
     const char *actions; // the words that may come next, separated by '|'; or NULL

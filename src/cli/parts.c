@@ -1,0 +1,84 @@
+#include "cli/parts.h"
+
+#include <string.h>
+
+#include "base/log.h"
+#include "base/machine.h"
+#include "base/memory.h"
+#include "chat/reply.h"
+#include "cli/cache_disk.h"
+#include "cli/stop.h"
+#include "engine/backend.h"
+
+static bool start_log(const struct settings *settings, struct error *error) {
+    int level = settings->quiet ? LOG_ERROR : settings->verbose ? LOG_DEBUG : MAX(settings->verbosity, 1) - 1;
+    log_set_level((enum log_level)MIN(level, LOG_DEBUG));
+    return !settings->log_file || log_open_file(settings->log_file, error);
+}
+
+static void log_notices(struct buffer *notices) {
+    char *rest = notices->data;
+    for (char *line; (line = strsep(&rest, "\n")) && *line;)
+        log_line(LOG_WARNING, "ignoring %s", line);
+}
+
+bool parts_prepare(struct settings *settings, struct buffer *notices, struct error *error) {
+    const atomic_bool *stop = stop_on_signals(error);
+    if (!stop || !start_log(settings, error) || !settings_complete(settings, error) || !backend_start(error))
+        return false;
+    log_notices(notices);
+    settings->engine.stop = settings->hub.stop = stop;
+    return true;
+}
+
+// Half, because the engine's compute buffers, requests in flight and other programs have yet to take theirs.
+size_t parts_cache_budget(int mib) {
+    return mib == CACHE_MIB_AUTOMATIC   ? (size_t)(machine_free_memory() / 2) >> 20 << 20
+           : mib == CACHE_MIB_UNLIMITED ? SIZE_MAX
+                                        : (size_t)mib << 20;
+}
+
+// A bad --grammar or --json-schema must stop the start, not fail every request.
+static bool check_constraint(const struct api_defaults *defaults, const struct vocab *vocab, struct error *error) {
+    if (!defaults->grammar && !defaults->schema)
+        return true;
+    struct sampler *sampler = sampler_new(vocab, &defaults->sampling, &(struct tokens){0}, error);
+    if (!sampler)
+        return false;
+    struct reply_options options = {
+        .vocab = vocab, .sampler = sampler, .grammar = defaults->grammar, .schema = defaults->schema};
+    struct reply *reply = reply_new(&options, error);
+    if (reply)
+        reply_free(reply);
+    sampler_free(sampler);
+    return reply || fail_within(error, "%s", defaults->schema ? "--json-schema" : "--grammar");
+}
+
+bool parts_load(struct parts *parts, struct settings *settings, struct error *error) {
+    if (settings->hub.repository) {
+        settings->engine.model_path = hub_fetch(&settings->hub, &settings->arena, error);
+        if (!settings->engine.model_path)
+            return false;
+        if (!settings->served.aliases.count)
+            settings->served.aliases = (struct string_list){&settings->hub.repository, 1};
+    }
+    parts->identity = cache_disk_identity(settings, error);
+    parts->model = parts->identity ? model_load(&settings->engine, error) : NULL;
+    if (!parts->model || !settings_adopt_model(settings, parts->model, error) ||
+        !check_constraint(&settings->served.defaults, model_vocab(parts->model), error))
+        return false;
+    parts->chat = chat_new(model_vocab(parts->model), &settings->chat, error);
+    if (!parts->chat)
+        return false;
+    parts->engine = engine_open(parts->model, &settings->engine, error);
+    return parts->engine;
+}
+
+void parts_free(struct parts *parts) {
+    identity_free(parts->identity);
+    if (parts->engine)
+        engine_close(parts->engine);
+    if (parts->chat)
+        chat_free(parts->chat);
+    model_free(parts->model);
+}
