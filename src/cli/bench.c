@@ -10,7 +10,7 @@
 enum {
     PROMPT_MAX = 8192,
     MESSAGE_MAX = 32,
-    MESSAGES = 3,     // that follow the prompt
+    MESSAGES = 3,      // that follow the prompt
     MESSAGE_SHARE = 8, // a prompt is at least this many messages long
     REPLY_MAX = 16,
 };

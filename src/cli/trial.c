@@ -30,7 +30,7 @@ static const double PILOT_SECONDS = 0.5; // a longer read is a good enough measu
 struct running {
     struct job job;
     struct trial_request *request; // borrowed
-    int *unstarted;          // borrowed: how many jobs of its group have had no logits yet
+    int *unstarted;                // borrowed: how many jobs of its group have had no logits yet
     int vocab_size;
     int steps;
     double submitted_at;

@@ -28,7 +28,7 @@ struct trial_request {
     float *logits; // or NULL; receives a row for the prompt's last token and one for each fed token
 
     int cached_tokens;          // result
-    enum tier tier; // result
+    enum tier tier;             // result
     double first_token_seconds; // result, from before the store is asked
     double generation_seconds;  // result
 };

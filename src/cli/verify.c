@@ -166,12 +166,12 @@ struct check {
 static bool run_check(struct round *round, const struct check *check, struct error *error) {
     struct trial_request request = request_for(round, check->branch, check->prompt_count);
     if ((check->lead_in && !read_start(round, &round->edited, check->lead_in, round->tenant, error)) ||
-(check->prepare && !check->prepare(round->trial, error)) || !trial_run(round->trial, &request, error))
+        (check->prepare && !check->prepare(round->trial, error)) || !trial_run(round->trial, &request, error))
         return false;
     double moved = distance_from_cold(round, check->branch, &request);
-    const char *fault = !(moved <= round->tolerance) || request.cached_tokens > check->most_reused ? "WRONG"
+    const char *fault = !(moved <= round->tolerance) || request.cached_tokens > check->most_reused   ? "WRONG"
                         : request.cached_tokens < check->least_reused || request.tier != check->tier ? "NOT RESTORED"
-                                                                      : NULL;
+                                                                                                     : NULL;
     round->failures += fault != NULL;
     printf("  %-9s reused %6d of %6d  moved by %.1e  %s\n", check->name, request.cached_tokens, check->prompt_count,
            moved, fault ? fault : "ok");
@@ -253,7 +253,8 @@ static bool verify(struct trial *trial, struct error *error) {
     double started = clock_now();
     if (!run_round(trial, SHORT_ROUND, opening, probes, error))
         return false;
-    double fixed_seconds = MAX(clock_now() - started - reading_seconds(trial, opening), expected_seconds(trial, 0, probes));
+    double fixed_seconds =
+        MAX(clock_now() - started - reading_seconds(trial, opening), expected_seconds(trial, 0, probes));
     int longer = long_opening(trial, probes, fixed_seconds);
     trial->must_finish = false;
     if (longer >= 2 * opening) {

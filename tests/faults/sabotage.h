@@ -20,15 +20,16 @@ static struct blob *copy_of(const struct blob *blob) {
     return copy;
 }
 
-// Spoiling gives the later half of each run the rows of the earlier half.
+// Spoiling gives each token the values of the one before it, and leaves its keys and its position.
 static struct row_runs copy_runs(const struct row_runs *runs, bool spoil) {
     struct row_runs copy = {0};
     for (size_t i = 0; i < runs->count; i++) {
         struct row_run run = runs->items[i];
         struct blob *rows = copy_of(run.rows);
-        size_t half = rows->size / (size_t)run.count * (size_t)(run.count / 2);
-        if (spoil)
-            memcpy(rows->data + half, rows->data, half);
+        size_t row_bytes = rows->size / (size_t)run.count, half = row_bytes / 2;
+        for (int row = 1; spoil && row < run.count; row++)
+            memcpy(rows->data + row * row_bytes + half, run.rows->data + (row - 1) * row_bytes + half,
+                   row_bytes - half);
         row_runs_add(&copy, run.first, run.count, rows);
     }
     return copy;
