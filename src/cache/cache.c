@@ -131,7 +131,8 @@ static bool add_empty_run(struct row_runs *runs, const struct node *node, size_t
     return row_runs_reserve(runs, node->first, (int)node_tokens(node), row_bytes);
 }
 
-// Gives the node's new checkpoint its state, and the window rows that no neighbour has stored.
+// Gives the node's new checkpoint its state, and the window rows that no neighbour has stored. Returns whether
+// it may stay; if not, the caller drops it.
 static bool fill_checkpoint(struct cache *cache, struct node *tip, size_t state_bytes, size_t logits_bytes, double now,
                             struct cache_source source) {
     struct tree *tree = &cache->tree;
@@ -142,7 +143,8 @@ static bool fill_checkpoint(struct cache *cache, struct node *tip, size_t state_
         bytes += window[i]->window ? 0 : node_tokens(window[i]) * tree->layout.window_row_bytes;
 
     struct snapshot snapshot = {.length = tip->end};
-    bool filled = eviction_admit_checkpoint(tree, cache->budget, tip, bytes, now);
+    bool admitted = eviction_admit_checkpoint(tree, cache->budget, tip, bytes, now);
+    bool filled = admitted || eviction_passes_down(tree, tip);
     if (filled && state_bytes) {
         snapshot.state = blob_new(state_bytes);
         filled = snapshot.state != NULL;
@@ -158,7 +160,9 @@ static bool fill_checkpoint(struct cache *cache, struct node *tip, size_t state_
     }
     snapshot_free(&snapshot);
     free(window);
-    return filled;
+    if (filled && !admitted)
+        spill_checkpoint(tree, tip);
+    return filled && admitted;
 }
 
 bool cache_add_checkpoint(struct cache *cache, int holder, enum checkpoint_kind kind, size_t state_bytes,

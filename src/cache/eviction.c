@@ -145,6 +145,13 @@ bool eviction_admit_checkpoint(struct tree *tree, size_t budget, struct node *no
     return make_room(tree, budget, bytes, node, 0, now);
 }
 
+bool eviction_passes_down(struct tree *tree, const struct node *node) {
+    if (!tree->sink.take || !interest_is_shared(node->checkpoint))
+        return false;
+    link_checkpoints(tree);
+    return worth_spilling(node);
+}
+
 void eviction_keep_latest(struct tree *tree, struct node *const *tips, int count) {
     for (struct node *node = tree->top.child; node; node = tree_next(node))
         node->marked = false;

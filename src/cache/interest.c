@@ -42,12 +42,12 @@ double interest_in_checkpoint(const struct node *node, bool last, double now) {
     return last && !(node->holds && checkpoint->kind <= CHECKPOINT_MESSAGE) ? MAX(chance, path) : chance;
 }
 
-static bool serves_other_conversations(const struct checkpoint *checkpoint) {
+bool interest_is_shared(const struct checkpoint *checkpoint) {
     return checkpoint->kind >= CHECKPOINT_PREAMBLE;
 }
 
 bool interest_awaits_request(const struct checkpoint *checkpoint) {
-    if (serves_other_conversations(checkpoint))
+    if (interest_is_shared(checkpoint))
         return true;
     return checkpoint->standing == STANDING_FRESH && checkpoint->kind >= CHECKPOINT_REPLY_END &&
            checkpoint->kind != CHECKPOINT_TURN;
@@ -80,7 +80,7 @@ static void note_resumed(struct checkpoint *checkpoint, struct cache_key key, in
     uint32_t sequel = 1;
     for (int at = resume; at < MIN(key.count, resume + SEQUEL_TOKENS); at++)
         sequel = sequel * 31 + (uint32_t)key.tokens[at];
-    if (!serves_other_conversations(checkpoint))
+    if (!interest_is_shared(checkpoint))
         checkpoint->kind = checkpoint->sequel && checkpoint->sequel != sequel ? CHECKPOINT_FORK : CHECKPOINT_TURN;
     checkpoint->sequel = sequel;
     checkpoint->standing = STANDING_PASSED;
@@ -88,7 +88,7 @@ static void note_resumed(struct checkpoint *checkpoint, struct cache_key key, in
 
 static void note_passed(struct checkpoint *checkpoint) {
     checkpoint->standing = STANDING_PASSED;
-    if (!serves_other_conversations(checkpoint))
+    if (!interest_is_shared(checkpoint))
         checkpoint->interest.weight /= 2;
 }
 
@@ -122,7 +122,7 @@ void interest_note_request(struct tree *tree, struct cache_key key, int resume, 
         }
         struct checkpoint *checkpoint = node->end <= resume ? node->checkpoint : NULL;
         if (checkpoint) {
-            own = !serves_other_conversations(checkpoint) && (own || checkpoint->kind >= CHECKPOINT_REPLY_PART);
+            own = !interest_is_shared(checkpoint) && (own || checkpoint->kind >= CHECKPOINT_REPLY_PART);
             if (node->end == resume)
                 note_resumed(checkpoint, key, resume, now);
             else

@@ -12,6 +12,9 @@ void interest_renew(struct interest *interest, struct cache_use use);
 // The chance that a later request resumes at the node's checkpoint. `last` says that its path has no later one.
 double interest_in_checkpoint(const struct node *node, bool last, double now);
 
+// Whether the checkpoint serves other conversations too.
+bool interest_is_shared(const struct checkpoint *checkpoint);
+
 // Whether the checkpoint is one that the next turn of its conversation, or a new conversation, would resume at.
 bool interest_awaits_request(const struct checkpoint *checkpoint);
 
