@@ -60,8 +60,11 @@ static void spell(struct player *player, int last) {
     token_id *token = player->tokens;
     for (int i = 0; i < blocks; i++) {
         uint64_t text = mix((uint64_t)player->path[i], 0);
-        for (int at = 0; at < TRACE_BLOCK; at++)
-            *token++ = (token_id)((text >> at % 8 * 8) % FAKE_VOCAB);
+        token_id word[sizeof text];
+        for (size_t at = 0; at < COUNT_OF(word); at++)
+            word[at] = (token_id)((text >> at * 8) % FAKE_VOCAB);
+        for (const token_id *end = token + TRACE_BLOCK; token < end; token += COUNT_OF(word))
+            memcpy(token, word, sizeof word);
     }
     player->end = blocks * TRACE_BLOCK;
 }
