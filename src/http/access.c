@@ -58,18 +58,20 @@ static struct text without_port(const char *authority) {
     return name;
 }
 
-static bool is_loopback(struct text name) {
+enum name_kind { NAME_OTHER, NAME_ADDRESS, NAME_LOOPBACK };
+
+static enum name_kind kind_of(struct text name) {
     char string[INET6_ADDRSTRLEN];
     if (name.size >= sizeof string)
-        return false;
+        return NAME_OTHER;
     snprintf(string, sizeof string, "%.*s", (int)name.size, name.data);
     struct in_addr v4;
     struct in6_addr v6;
     if (inet_pton(AF_INET, string, &v4) == 1)
-        return ntohl(v4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+        return ntohl(v4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET ? NAME_LOOPBACK : NAME_ADDRESS;
     if (inet_pton(AF_INET6, string, &v6) == 1)
-        return IN6_IS_ADDR_LOOPBACK(&v6);
-    return strcasecmp(string, "localhost") == 0;
+        return IN6_IS_ADDR_LOOPBACK(&v6) ? NAME_LOOPBACK : NAME_ADDRESS;
+    return strcasecmp(string, "localhost") == 0 ? NAME_LOOPBACK : NAME_OTHER;
 }
 
 static bool origin_listed(struct string_list origins, const char *origin) {
@@ -96,8 +98,8 @@ bool access_origin_allowed(const struct http_options *options, const char *origi
         return false;
     // A page that has rebound its own name to this machine also looks like the server's own, but it has no key.
     bool own = host && strcasecmp(authority, host) == 0;
-    return is_loopback(without_port(authority)) ||
-           (own && (options->api_keys.count > 0 || access_host_allowed(options, host)));
+    return kind_of(without_port(authority)) == NAME_LOOPBACK ||
+           (own && (options->api_keys.count > 0 || !access_may_be_rebound(options, host)));
 }
 
 static bool host_listed(struct string_list hosts, struct text name) {
@@ -109,5 +111,10 @@ static bool host_listed(struct string_list hosts, struct text name) {
 
 bool access_host_allowed(const struct http_options *options, const char *host) {
     struct text name = without_port(host);
-    return is_loopback(name) || host_listed(options->allowed_hosts, name) || host_listed(options->hosts, name);
+    return kind_of(name) == NAME_LOOPBACK || host_listed(options->allowed_hosts, name) ||
+           host_listed(options->hosts, name);
+}
+
+bool access_may_be_rebound(const struct http_options *options, const char *host) {
+    return kind_of(without_port(host)) == NAME_OTHER && !access_host_allowed(options, host);
 }

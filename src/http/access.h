@@ -12,3 +12,6 @@ bool access_origin_allowed(const struct http_options *options, const char *origi
 
 // Is `host` a name of this machine, or an allowed one? A page that rebinds its own name to loopback fails this.
 bool access_host_allowed(const struct http_options *options, const char *host);
+
+// Whether `host` is a name that a web site could own, and have pointed at this machine.
+bool access_may_be_rebound(const struct http_options *options, const char *host);

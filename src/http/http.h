@@ -35,7 +35,8 @@ struct http_options http_options_defaults(void);
 enum http_route_flags {
     ROUTE_PUBLIC = 1,        // needs no key
     ROUTE_SHOWS_PROMPTS = 2, // closed to a foreign Host on a loopback server without keys
-    ROUTE_QUICK = 4,         // handled on the loop's thread, so it must not wait or work for long
+    ROUTE_SHOWS_TEXT = 4,    // on any server without keys, closed to a Host that a web site could have rebound
+    ROUTE_QUICK = 8,         // handled on the loop's thread, so it must not wait or work for long
 };
 
 struct http_route {

@@ -96,7 +96,8 @@ static bool check_caller(struct http_exchange *exchange) {
     }
     const char *host = header(exchange, "Host");
     exchange->sees_prompts = exchange->server->exposed || !host || access_host_allowed(options, host);
-    if ((flags & ROUTE_SHOWS_PROMPTS) && !exchange->sees_prompts)
+    if (((flags & ROUTE_SHOWS_PROMPTS) && !exchange->sees_prompts) ||
+        ((flags & ROUTE_SHOWS_TEXT) && host && access_may_be_rebound(options, host)))
         return refuse(exchange, 403, "This Host may not read this page. Name it in --allowed-hosts to allow it.");
     return true;
 }

@@ -88,6 +88,11 @@ def test_its_data_is_closed_to_a_foreign_host_and_all_of_it_can_be_turned_off():
     with Server("llama") as server:
         for path in ("/cache", "/cache/tree"):
             assert server.http.get(path, headers={"Host": "rebound.example"}).status_code == 403
+    with Server("llama", "--host", "0.0.0.0") as server:
+        for host, status in [("rebound.example", 403), ("192.0.2.1:9931", 200)]:
+            assert server.http.get("/cache", headers={"Host": host}).status_code == status
+            own = {"Host": host, "Origin": f"http://{host}"}
+            assert server.http.post("/tokenize", json={"content": "a"}, headers=own).status_code == status
     with Server("llama", "--no-ui") as server:
         assert {server.http.get(path).status_code for path in ("/", "/page.js", "/cache", "/cache/tree")} == {404}
 
