@@ -28,6 +28,7 @@ class Client:
     def __init__(self, url: str) -> None:
         # No timeout: a deep cold prompt can take many minutes.
         self.http = httpx.Client(base_url=url, timeout=None, trust_env=False)
+        self.pid = 0  # of the server, if it was started here
 
     def close(self) -> None:
         self.http.close()

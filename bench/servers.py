@@ -100,6 +100,7 @@ def serving(contender: Contender, flags: list[str], cache_home: Path | None = No
         environment = os.environ | {"XDG_CACHE_HOME": str(cache_home or home)}
         with log_path.open("wb") as log:
             process = subprocess.Popen(command, stdout=log, stderr=log, cwd=contender.folder, env=environment)
+        client.pid = process.pid
         try:
             wait_until_ready(process, client)
             yield client

@@ -25,7 +25,7 @@ struct arrival {
 };
 
 void connection_closed(struct evhttp_connection *connection, void *server) {
-    (void)connection;
+    backlog_close(server, connection);
     ((struct http_server *)server)->connections--;
 }
 
@@ -40,6 +40,7 @@ static void adopt(evutil_socket_t unused, short what, void *argument) {
         int on = 1;
         setsockopt(bufferevent_getfd(arrival->stream), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
         evhttp_connection_set_closecb(connection, connection_closed, server);
+        backlog_open(server, connection);
         if (++server->connections > server->connection_limit + REFUSED_CONNECTIONS)
             evhttp_connection_free(connection);
     }

@@ -62,6 +62,7 @@ static void on_closed(struct evhttp_connection *connection, void *argument) {
 static void on_sent(struct evhttp_request *request, void *argument) {
     struct http_exchange *exchange = argument;
     evhttp_connection_set_closecb(evhttp_request_get_connection(request), connection_closed, exchange->server);
+    backlog_note_request(exchange->server, evhttp_request_get_connection(request), true);
     bufferevent_setwatermark(stream_of(exchange), EV_READ, 0, 0);
     set_timeouts(exchange, false);
     exchange_free(exchange);
@@ -80,6 +81,7 @@ static void watch_connection(struct http_exchange *exchange) {
     set_timeouts(exchange, true);
     bufferevent_enable(stream, EV_READ);
     evhttp_connection_set_closecb(connection, on_closed, exchange);
+    backlog_note_request(exchange->server, connection, false);
     evhttp_request_set_on_complete_cb(exchange->request, on_sent, exchange);
 }
 

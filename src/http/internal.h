@@ -10,6 +10,11 @@
 
 #include "http/exchange.h"
 
+enum {
+    MAX_BODY_BYTES = 64 << 20,   // agents send screenshots; the hosted APIs stop at 32 to 50 MB
+    MAX_HEADER_BYTES = 64 << 10, // browsers send localhost the cookies of every program on it
+};
+
 struct listener {
     struct evhttp_bound_socket *bound; // owned by the evhttp
     const char *socket_path;           // to remove at the end, or NULL
@@ -33,6 +38,10 @@ struct http_server {
     int connections, connection_limit;
     int unanswered; // exchanges that a handler or an observer owns
     int exchanges;  // those, and the ones whose last bytes are being sent
+
+    struct debt *debts; // owned; one for each connection
+    size_t backlog;     // their sum
+    struct event *shed;
 
     atomic_bool ready;
     struct event *stop_timer;
@@ -81,3 +90,9 @@ void connection_closed(struct evhttp_connection *connection, void *server);
 struct workers *workers_start(int count);
 void workers_submit(struct workers *workers, struct http_exchange *exchange);
 void workers_stop(struct workers *workers);
+
+// backlog.c. A request is noted when it has arrived and when its answer has been sent. The last runs on `shed`.
+void backlog_open(struct http_server *server, struct evhttp_connection *connection);
+void backlog_note_request(struct http_server *server, const struct evhttp_connection *connection, bool answered);
+void backlog_close(struct http_server *server, const struct evhttp_connection *connection);
+void backlog_shed(evutil_socket_t unused, short what, void *argument);

@@ -11,10 +11,8 @@
 #include "http/internal.h"
 
 enum {
-    MAX_BODY_BYTES = 64 << 20,   // agents send screenshots; the hosted APIs stop at 32 to 50 MB
-    MAX_HEADER_BYTES = 64 << 10, // browsers send localhost the cookies of every program on it
-    DEFAULT_WORKERS = 4,         // a few huge prompts leave room for small ones
-    STOP_GRACE_SECONDS = 2,      // for clients to read the end of their answers
+    DEFAULT_WORKERS = 4,    // a few huge prompts leave room for small ones
+    STOP_GRACE_SECONDS = 2, // for clients to read the end of their answers
     STOP_POLL_MICROSECONDS = 10000,
 };
 
@@ -175,6 +173,7 @@ static bool set_up_loop(struct http_server *server, struct error *error) {
     if (!server->http)
         return fail(error, ERROR_INTERNAL, "cannot start libevent");
     server->stop_timer = evtimer_new(server->base, on_stop_timer, server);
+    server->shed = event_new(server->base, -1, 0, backlog_shed, server);
     evhttp_set_gencb(server->http, on_request, server);
     evhttp_set_allowed_methods(server->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD | EVHTTP_REQ_POST | EVHTTP_REQ_OPTIONS |
                                                  EVHTTP_REQ_PUT | EVHTTP_REQ_DELETE | EVHTTP_REQ_PATCH);
@@ -200,6 +199,7 @@ static void server_free(struct http_server *server) {
         listeners_close(server);
         evhttp_free(server->http);
         event_free(server->stop_timer);
+        event_free(server->shed);
     }
     if (server->base)
         event_base_free(server->base);

@@ -128,6 +128,25 @@ def test_bodies_and_headers_are_limited(server):
         assert connection.recv(12) in (b"HTTP/1.1 400", b"HTTP/1.1 413")
 
 
+def test_uploads_past_the_limit_on_all_of_them_lose_the_largest_and_others_go_on(server):
+    def upload(mib):
+        connection = held.enter_context(connect(server))
+        connection.sendall(
+            b"POST /tokenize HTTP/1.1\r\nConnection: close\r\nContent-Length: %d\r\n\r\n" % ((mib << 20) + 2)
+        )
+        connection.sendall(b" " * (mib << 20))
+        return connection
+
+    with ExitStack() as held:
+        largest, other, *_ = [upload(mib) for mib in [63, 1] + [60] * 15 + [59]]
+        assert server.post("/tokenize", content="a")["tokens"] and "clients hold over" not in server.log()
+        upload(2)
+        assert b"Too many bytes of requests are waiting" in read_to_end(largest)
+        other.sendall(b"{}")
+        assert read_to_end(other).startswith(b"HTTP/1.1 200")
+    assert server.log().count("clients hold over 1024 MiB") == 1
+
+
 def test_a_request_sent_early_waits_its_turn(server):
     with connect(server) as connection:
         connection.sendall(post_bytes("/completion", **ENDLESS, n_predict=300))
