@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154 # setup.sh sets build
 # System packages. They go by Debian's names, but are looked for by what they provide, so any origin will do.
 
 # shellcheck disable=SC2034 # used by the scripts that source this one
@@ -17,7 +17,6 @@ is_present() {
     libsqlite3-dev) pkg-config --exists sqlite3 ;;
     libxxhash-dev) pkg-config --exists libxxhash ;;
     libhiredis-dev) pkg-config --exists hiredis ;;
-    prometheus) have promtool ;;
     libcmocka-dev) pkg-config --exists cmocka ;;
     libclang-rt-dev) compgen -G "$(clang -print-runtime-dir)/libclang_rt.fuzzer*" ;;
     python3-venv) python3 -c 'import ensurepip, venv' ;;
@@ -46,4 +45,38 @@ need_packages() {
     quietly "${as_root[@]}" apt-get update || true
     quietly "${as_root[@]}" apt-get install --yes --no-install-recommends "${missing[@]}" ||
         die "apt could not install: ${missing[*]}"
+}
+
+# need_tools PROGRAM... makes $build/tools/PROGRAM run each of them. Their Debian packages would start system services,
+# so those that the machine lacks are unpacked privately from Debian testing, where each has a package of its name.
+need_tools() {
+    local tools=$build/tools program path missing=()
+    mkdir -p "$tools"
+    for program; do
+        if [[ -x $tools/$program ]]; then
+            continue
+        elif path=$(PATH=$PATH:/usr/sbin command -v "$program"); then
+            ln -sf "$path" "$tools/$program"
+        else
+            missing+=("$program")
+        fi
+    done
+    ((${#missing[@]})) || return 0
+
+    local folder=$tools/debian-${missing[0]} mirror='' loaders
+    if have apt-get; then
+        mirror=$(debian_mirror)
+    fi
+    [[ $mirror ]] || die "put these on the PATH, or set REPRISE_DEBIAN_MIRROR: ${missing[*]}"
+    need_packages debian-archive-keyring
+    say "unpacking Debian testing's ${missing[*]} into $folder; nothing is installed"
+    unpack_debian_packages "$mirror" "$folder" "${missing[@]}" || die "could not unpack: ${missing[*]}"
+    loaders=("$folder"/usr/lib/*-linux-gnu*/ld-linux*)
+    for program in "${missing[@]}"; do
+        path=$(PATH=$folder/usr/bin:$folder/usr/sbin command -v "$program")
+        rm -f "$tools/$program"
+        printf '#!/usr/bin/env bash\nexec %q --library-path %q %q "$@"\n' "${loaders[0]}" "${loaders[0]%/*}" "$path" \
+            >"$tools/$program"
+        chmod +x "$tools/$program"
+    done
 }
