@@ -6,6 +6,7 @@
 #include "base/arena_printf.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "cli/cache_url.h"
 #include "cli/size.h"
 
 // Model swappers kill after 5 s and we promise 4, of which freeing a large model takes a part.
@@ -23,6 +24,11 @@ const char *cache_disk_folder(struct settings *settings, struct error *error) {
     return NULL;
 }
 
+static bool read_shared(struct settings *settings, struct shared_options *options, struct error *error) {
+    return !settings->cache_url || !*settings->cache_url ||
+           cache_url_read(settings->cache_url, getenv("REPRISE_CACHE_SECRET"), &settings->arena, options, error);
+}
+
 struct identity *cache_disk_identity(struct settings *settings, struct error *error) {
     const char *slots = settings->served.slot_folder;
     struct stat status;
@@ -30,6 +36,8 @@ struct identity *cache_disk_identity(struct settings *settings, struct error *er
         fail(error, ERROR_INVALID, "--slot-save-path: %s is not a folder", slots);
         return NULL;
     }
+    if (!read_shared(settings, &(struct shared_options){0}, error))
+        return NULL;
     struct error unused;
     const char *folder = settings->cache_disk_mib ? cache_disk_folder(settings, &unused) : NULL;
     return identity_new(&settings->engine, folder ? arena_printf(&settings->arena, "%s/models.v1", folder) : NULL);
@@ -40,22 +48,26 @@ static bool identify(void *identity, uint8_t digest[IDENTITY_BYTES], struct erro
 }
 
 struct store *cache_disk_open(struct settings *settings, struct identity *identity, const struct engine *engine) {
-    if (!settings->cache_disk_mib)
-        return NULL;
     struct error error;
     const char *slash = strrchr(settings->engine.model_path, '/');
     struct store_options options = {
-        .folder = cache_disk_folder(settings, &error),
+        .folder = settings->cache_disk_mib ? cache_disk_folder(settings, &error) : NULL,
         .model_name = slash ? slash + 1 : settings->engine.model_path,
         .layout = engine_shape(engine)->layout,
         .identify = identify,
         .identify_context = identity,
         .capacity = settings->cache_disk_mib == CACHE_MIB_AUTOMATIC ? 0 : (uint64_t)settings->cache_disk_mib << 20,
     };
+    read_shared(settings, &options.shared, &error);
     struct store *store = options.folder ? store_open(&options, &error) : NULL;
-    if (!store) {
+    if (!store && settings->cache_disk_mib)
         log_line(LOG_WARNING, "the disk cache is off: %s", error.message);
-        return NULL;
+    if (options.shared.host)
+        log_line(LOG_INFO, "shared cache: prompts are published to %s:%d, encrypted", options.shared.host,
+                 options.shared.port);
+    if (!store) {
+        options.folder = NULL;
+        return options.shared.host ? store_open(&options, &error) : NULL;
     }
     struct store_status status = store_status(store);
     log_line(LOG_INFO,

@@ -1,20 +1,23 @@
 // What goes to the store and when, and what comes back. Nothing here waits for a disk.
 //
-// Rows are written after every request. Checkpoints are a thousand times larger, so they are written only after a
-// conversation's first request, when one spares SPARED_SECONDS more than the last, on eviction and at shutdown.
+// On the disk, rows are written after every request. Checkpoints are a thousand times larger, so they are written only
+// after a conversation's first request, when one spares SPARED_SECONDS more than the last, on eviction and at shutdown.
 #include <limits.h>
 
 #include "base/memory.h"
 #include "cache/rule.h"
-#include "scheduler/internal.h"
+#include "scheduler/handover.h"
 
 enum {
     LOADS_MAX = 2, // each holds a whole state outside the budget; two, so that a short one can pass a long one
-    EXPORT_BYTES = 64 << 20, // rows that the tree has no room for go to the store in pieces of this size
 };
 
 // The most reading that a crash may cost a conversation.
 static const double SPARED_SECONDS = 30;
+
+static bool has_tier(const struct scheduler *scheduler, enum tier tier) {
+    return scheduler->store && store_status(scheduler->store).tiers[tier].on;
+}
 
 void persist_take(void *context, struct cache_key key, struct snapshot *snapshot) {
     struct scheduler *scheduler = context;
@@ -31,15 +34,12 @@ static void put_rows(struct scheduler *scheduler, struct slot *slot, struct snap
 }
 
 static bool has_unwritten_rows(const struct scheduler *scheduler, const struct slot *slot) {
-    return scheduler->store && slot->cached && scheduler->shape->layout.row_bytes &&
+    return has_tier(scheduler, TIER_DISK) && slot->cached && scheduler->shape->layout.row_bytes &&
            slot->stored.rows < slot->tokens.count;
 }
 
 static void export_rows(struct scheduler *scheduler, struct slot *slot, bool all) {
-    int piece = (int)MAX(1, EXPORT_BYTES / scheduler->shape->layout.row_bytes);
-    // Without a unified cache each export copies the whole sequence, so there is just one.
-    int end =
-        all || !scheduler->shape->unified ? slot->tokens.count : MIN(slot->tokens.count, slot->stored.rows + piece);
+    int end = all ? slot->tokens.count : handover_export_end(scheduler, slot, slot->stored.rows);
     struct snapshot snapshot = {.length = slot->tokens.count};
     if (!slot_export_rows(scheduler, slot, slot->stored.rows, end, &snapshot)) {
         snapshot_free(&snapshot);
@@ -60,14 +60,13 @@ void persist_slot(struct scheduler *scheduler, struct slot *slot, bool with_chec
         cache_spill_path(scheduler->cache, slot->id);
         slot->stored.resume = slot->tokens.count;
     }
-}
-
-void persist_hand_over(struct scheduler *scheduler, struct slot *slot, struct job *job) {
-    (void)scheduler, (void)slot;
-    job->listener->done(job, JOB_STOPPED);
+    if (slot->task && slot->cached && has_tier(scheduler, TIER_SHARED))
+        handover_start(scheduler, slot);
 }
 
 bool persist_step(struct scheduler *scheduler) {
+    if (handover_step(scheduler))
+        return true;
     FOR_EACH_SLOT (slot, scheduler) {
         if (slot->task || !slot->owes_rows)
             continue;
@@ -86,6 +85,7 @@ void persist_everything(struct scheduler *scheduler) {
     if (!scheduler->store)
         return;
     store_begin_shutdown(scheduler->store);
+    handover_stop(scheduler);
     FOR_EACH_SLOT (slot, scheduler) {
         persist_slot(scheduler, slot, false);
         if (has_unwritten_rows(scheduler, slot))
@@ -94,7 +94,7 @@ void persist_everything(struct scheduler *scheduler) {
     cache_spill_all(scheduler->cache);
 }
 
-static void start_load(struct scheduler *scheduler, struct task *task, int resume, int tree_rows) {
+static void start_load(struct scheduler *scheduler, struct task *task, int resume, int tree_rows, bool only_looks) {
     // The tree's rows are claimed now, since it may evict them while the rest loads.
     struct cache_key key = task_key(task);
     task->loaded = cache_read_rows(scheduler->cache, (struct cache_key){key.tenant, key.tokens, tree_rows}, 0);
@@ -102,7 +102,8 @@ static void start_load(struct scheduler *scheduler, struct task *task, int resum
     struct row_runs *rows = &task->loaded.rows;
     if (rows->count && row_runs_end(rows) > tree_rows) // it goes on with another conversation's tokens
         blob_release(rows->items[--rows->count].rows);
-    struct store_request request = {key, row_runs_end(rows), resume, scheduler->costs.token, scheduler_wake, scheduler};
+    struct store_request request = {key,       row_runs_end(rows), resume, scheduler->costs.token, scheduler_wake,
+                                    scheduler, only_looks};
     task->load = store_load_start(scheduler->store, &request);
     task->load_tried = true;
 }
@@ -127,18 +128,25 @@ void persist_poll(struct scheduler *scheduler, struct task *task) {
     task->loaded_from = task->loaded.length ? outcome.tier : TIER_RAM;
     task->load_failed = outcome.failed;
     task->load_declined = outcome.declined;
+    if (outcome.wanted) { // it now waits for its turn, like one whose state is on the disk
+        task->stored.resume = outcome.wanted;
+        task->load_tried = false;
+    }
 }
 
 bool persist_awaits_load(struct scheduler *scheduler, struct task *task, int resume, int tree_rows) {
     if (task->load)
         return true;
-    if (task->load_tried || task->stored.resume <= resume)
+    // Only a load learns what the shared tier has.
+    bool known = task->stored.resume > resume;
+    bool possible = has_tier(scheduler, TIER_SHARED) && task->job->use_cache && task->tokens.count - resume > 1;
+    if (task->load_tried || !(known || possible))
         return false;
     int loads = 0;
     for (const struct task *other = scheduler->waiting; other; other = other->next)
         loads += other->load || other->loaded.length;
-    if (loads < LOADS_MAX)
-        start_load(scheduler, task, resume, tree_rows);
+    if (loads < LOADS_MAX || !known)
+        start_load(scheduler, task, resume, tree_rows, loads >= LOADS_MAX);
     return true;
 }
 

@@ -1,10 +1,9 @@
-// The inside of `struct store`, for store.c, writer.c and load.c.
+// The inside of `struct store`, for store.c, writer.c, publisher.c and load.c.
 #pragma once
 
-#include <pthread.h>
-
+#include "store/catalog.h"
 #include "store/folder.h"
-#include "store/survey.h"
+#include "store/threads.h"
 
 // It stays in the queue, unchanged, until its records are in the index, so that it can be found at every moment.
 struct put {
@@ -16,6 +15,14 @@ struct put {
     bool urgent; // put during shutdown
 };
 
+struct publisher {
+    pthread_t thread;
+    struct publication *queue; // oldest first
+    bool news;                 // that `wake` has yet to tell of
+    void (*wake)(void *context);
+    void *context;
+};
+
 struct store {
     struct store_options options; // it owns the model's name; its identity is valid once `identified`
     atomic_bool identified;
@@ -23,7 +30,10 @@ struct store {
     _Atomic uint64_t written_bytes, read_bytes, used_bytes; // of the disk
     atomic_bool folder_usable;                              // the latest look at it succeeded
 
-    pthread_t writer;
+    struct shared shared;
+
+    bool has_disk;
+    pthread_t writer;          // it also learns the identity, so it runs even without a disk
     struct folder folder;      // the writer's, except for folder_read
     struct error last_warning; // the writer's
 
@@ -32,12 +42,13 @@ struct store {
 
     pthread_mutex_t lock; // guards what follows
     pthread_cond_t changed;
+    struct publisher publisher;
     struct put *queue;
     size_t queued_bytes;
     int queued_count;
-    int loads;            // whose threads are running
-    double read_speed;    // bytes per second
-    bool started, tidied; // the writer is past `identify`, and past its first look at the folder
+    int loads;                      // whose threads are running
+    double read_speeds[TIER_COUNT]; // bytes per second; 0 until measured
+    bool started, tidied;           // the writer is past `identify`, and past its first look at the folder
     bool shutting_down;
     void (*drained)(void *context);
     void *drained_context;
@@ -58,11 +69,7 @@ struct survey store_survey(struct store *store, struct cache_key key, bool check
 
 struct store_match store_match_of(const struct survey *survey, int count);
 
-// Starts a thread that takes no signals: a write past the limit on file sizes then fails, and does not end the process.
-bool store_start_thread(pthread_t *thread, void *(*run)(void *), void *argument);
-
-// Real seconds, also where clock_now is simulated.
-double store_real_time(void);
+void *store_run_publisher(void *store);
 
 // Stores what is missing of `put`. With NULL it only tidies the folder.
 void store_write(struct store *store, const struct put *put);

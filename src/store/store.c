@@ -1,8 +1,6 @@
 // The store's life, its queue, and the thread that empties it.
 #include <assert.h>
-#include <signal.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "base/log.h"
 #include "base/memory.h"
@@ -17,26 +15,8 @@ enum {
 
 static const size_t QUEUE_BYTES = (size_t)2 << 30; // seconds of writing; a nearly empty queue takes any one put
 
-double store_real_time(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
-// Returns false once `deadline` has passed.
 static bool wait_until(struct store *store, double deadline) {
-    time_t seconds = (time_t)deadline;
-    struct timespec time = {seconds, (long)((deadline - (double)seconds) * 1e9)};
-    return pthread_cond_timedwait(&store->changed, &store->lock, &time) == 0;
-}
-
-bool store_start_thread(pthread_t *thread, void *(*run)(void *), void *argument) {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before);
-    bool started = pthread_create(thread, NULL, run, argument) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return started;
+    return store_wait_until(&store->changed, &store->lock, deadline);
 }
 
 static void put_free(struct put *put) {
@@ -90,13 +70,14 @@ static void *run_writer(void *context) {
     struct error error = {0};
     store->identified = !options->identify || options->identify(options->identify_context, options->identity, &error);
     if (!store->identified && error.kind != ERROR_UNAVAILABLE)
-        log_line(LOG_WARNING, "the disk cache is off: %s", error.message);
+        log_line(LOG_WARNING, "prompts are cached only in memory: %s", error.message);
     set_flag(store, &store->started);
-    store_write(store, NULL);
+    if (store->has_disk)
+        store_write(store, NULL);
     set_flag(store, &store->tidied);
     while (!store->stop) {
         struct put *put = await_put(store);
-        if (store->identified && !store->stop)
+        if (store->has_disk && store->identified && !store->stop)
             store_write(store, put);
         if (put)
             dequeue(store, put);
@@ -107,6 +88,8 @@ static void *run_writer(void *context) {
 static void store_free(struct store *store) {
     for (struct put *put; (put = store->queue); put_free(put))
         store->queue = put->next;
+    if (store->shared.valkey)
+        valkey_close(store->shared.valkey);
     index_close(&store->reader);
     folder_free(&store->folder);
     pthread_mutex_destroy(&store->reader_lock);
@@ -121,10 +104,12 @@ static struct store *store_new(const struct store_options *options) {
     struct store *store = alloc_zeroed(1, sizeof *store);
     store->options = *options;
     store->options.folder = NULL;
-    store->folder_usable = true;
+    store->options.shared = (struct shared_options){0};
+    store->folder_usable = store->has_disk = options->folder;
     store->options.model_name = alloc_string(options->model_name ? options->model_name : "");
     store->options.wall_clock = options->wall_clock ? options->wall_clock : store_real_time;
-    folder_init(&store->folder, options->folder, &store->stop);
+    if (store->has_disk)
+        folder_init(&store->folder, options->folder, &store->stop);
     store->folder.capacity = options->capacity;
     store->folder.daily_bytes = options->daily_bytes;
     store->folder.spare_bytes = options->spare_bytes;
@@ -136,20 +121,28 @@ static struct store *store_new(const struct store_options *options) {
     return store;
 }
 
+static void open_shared(struct store *store, const struct shared_options *options) {
+    store->shared.secret = cipher_of_secret(text_of(options->secret));
+    store->shared.valkey = valkey_open(options);
+    if (!store_start_thread(&store->publisher.thread, store_run_publisher, store))
+        alloc_required(NULL); // only a lack of memory stops a thread from starting this early
+}
+
 struct store *store_open(const struct store_options *options, struct error *error) {
     struct store *store = store_new(options);
-    bool opened = folder_make(&store->folder);
-    if (opened) {
+    bool opened = !store->has_disk || folder_make(&store->folder);
+    if (opened && store->has_disk)
         folder_choose_limits(&store->folder);
-        opened = store_start_thread(&store->writer, run_writer, store) ||
-                 fail(&store->folder.error, ERROR_INTERNAL, "cannot start a thread");
-    }
+    opened = opened && (store_start_thread(&store->writer, run_writer, store) ||
+                        fail(&store->folder.error, ERROR_INTERNAL, "cannot start a thread"));
     if (!opened) {
         *error = store->folder.error;
         store_free(store);
         return NULL;
     }
     double deadline = store_real_time() + IDENTIFY_SECONDS;
+    if (options->shared.host)
+        open_shared(store, &options->shared);
     pthread_mutex_lock(&store->lock);
     while (!store->started && wait_until(store, deadline))
         continue;
@@ -163,7 +156,7 @@ void store_close(struct store *store, double seconds) {
     store_begin_shutdown(store);
     double deadline = store_real_time() + seconds;
     pthread_mutex_lock(&store->lock);
-    while (store->queue && wait_until(store, deadline))
+    while ((store->queue || store->publisher.queue) && wait_until(store, deadline))
         continue;
     store->stop = true;
     pthread_cond_broadcast(&store->changed);
@@ -171,6 +164,8 @@ void store_close(struct store *store, double seconds) {
         pthread_cond_wait(&store->changed, &store->lock);
     pthread_mutex_unlock(&store->lock);
     pthread_join(store->writer, NULL);
+    if (store->shared.valkey)
+        pthread_join(store->publisher.thread, NULL);
     store_free(store);
 }
 
@@ -183,8 +178,14 @@ void store_flush(struct store *store) {
 
 struct store_status store_status(struct store *store) {
     struct store_status status = {.capacity = store->folder.capacity, .daily_bytes = store->folder.daily_bytes};
-    status.tiers[TIER_DISK] = (struct tier_status){true, store->identified && store->folder_usable,
+    status.tiers[TIER_DISK] = (struct tier_status){store->has_disk, store->identified && store->folder_usable,
                                                    store->written_bytes, store->read_bytes, store->used_bytes};
+    const struct shared *shared = &store->shared;
+    if (shared->valkey) {
+        const struct valkey_health *health = valkey_health(shared->valkey);
+        status.tiers[TIER_SHARED] = (struct tier_status){true, health->reachable, shared->written_bytes,
+                                                         shared->read_bytes, health->used_bytes};
+    }
     for (int tier = 0; tier < TIER_COUNT; tier++) {
         status.written_bytes += status.tiers[tier].written_bytes;
         status.read_bytes += status.tiers[tier].read_bytes;
@@ -204,7 +205,7 @@ void store_survey_queue(struct store *store, struct cache_key key, struct survey
 struct survey store_survey(struct store *store, struct cache_key key, bool check_names) {
     struct survey survey = {.layout = &store->options.layout};
     store_survey_queue(store, key, &survey);
-    if (!store->identified)
+    if (!store->has_disk || !store->identified)
         return survey;
     pthread_mutex_lock(&store->reader_lock);
     if (index_refresh(&store->reader, false))
@@ -253,7 +254,7 @@ void store_put(struct store *store, struct cache_key key, struct snapshot *snaps
     put->urgent = store->shutting_down;
     bool fits = store->queued_count < QUEUE_PUTS &&
                 (store->queued_bytes + put->bytes <= QUEUE_BYTES || store->queued_bytes < QUEUE_BYTES / 8);
-    bool taken = key.count > 0 && (fits || put->urgent);
+    bool taken = store->has_disk && key.count > 0 && (fits || put->urgent);
     if (taken) {
         struct put **link = &store->queue;
         while (*link && (!put->urgent || (*link)->urgent))

@@ -33,8 +33,8 @@ static void insert(struct survey *survey, struct piece piece) {
     survey->pieces[at] = piece;
 }
 
-void survey_add_record(struct survey *survey, const struct record *record, int end) {
-    insert(survey, (struct piece){.record = *record, .end = end});
+void survey_add_record(struct survey *survey, enum tier tier, const struct record *record, int end) {
+    insert(survey, (struct piece){.record = *record, .end = end, .tier = tier});
 }
 
 struct walk {
@@ -59,7 +59,7 @@ static void visit_record(void *context, const struct record *record, const token
     if (end <= record->first || (walk->check_names && !is_as_named(walk, record, tokens)))
         index_note_damage(walk->index);
     else
-        survey_add_record(walk->survey, record, end);
+        survey_add_record(walk->survey, TIER_DISK, record, end);
 }
 
 void survey_add_index(struct survey *survey, struct index *index, const uint8_t identity[IDENTITY_BYTES],
@@ -80,14 +80,18 @@ static void add_runs(struct survey *survey, enum record_kind kind, const struct 
     }
 }
 
+static struct record checkpoint_record(const struct snapshot *snapshot) {
+    return (struct record){.kind = snapshot->logits ? RECORD_CHECKPOINT_WITH_LOGITS : RECORD_CHECKPOINT,
+                           .first = snapshot->length - 1,
+                           .end = snapshot->length};
+}
+
 void survey_add_snapshot(struct survey *survey, const struct snapshot *snapshot, int common) {
     add_runs(survey, RECORD_ROWS, &snapshot->rows, common);
     add_runs(survey, RECORD_WINDOW, &snapshot->window, common);
     if (!snapshot_is_checkpoint(snapshot) || common < snapshot->length)
         return;
-    struct record record = {.kind = snapshot->logits ? RECORD_CHECKPOINT_WITH_LOGITS : RECORD_CHECKPOINT,
-                            .first = snapshot->length - 1,
-                            .end = snapshot->length};
+    struct record record = checkpoint_record(snapshot);
     struct contents contents = {blob_retain(snapshot->state), blob_retain(snapshot->logits)};
     insert(survey, (struct piece){record, record.end, contents, .present = true});
 }
@@ -95,14 +99,16 @@ void survey_add_snapshot(struct survey *survey, const struct snapshot *snapshot,
 int survey_cover(const struct survey *survey, enum record_kind kind, int first, int end, struct slices *slices) {
     if (!layout_row_bytes(survey->layout, kind))
         return end;
+    struct piece *near = NULL, *far = NULL;
     for (size_t next = 0; first < end;) {
-        struct piece *best = NULL;
         for (; next < survey->count && survey->pieces[next].record.first <= first; next++) {
             struct piece *piece = &survey->pieces[next];
-            if (piece->record.kind == kind && !piece->lost && piece->end > first &&
-                (!best || piece->end > best->end || (piece->end == best->end && piece->present)))
-                best = piece;
+            struct piece **rival = piece->tier == TIER_SHARED ? &far : &near;
+            if (piece->record.kind == kind && !piece->lost &&
+                (!*rival || piece->end > (*rival)->end || (piece->end == (*rival)->end && piece->present)))
+                *rival = piece;
         }
+        struct piece *best = near && near->end > first ? near : far && far->end > first ? far : NULL;
         if (!best)
             return first;
         if (slices) {
@@ -136,7 +142,7 @@ int survey_resume(const struct survey *survey, int count, int first_row, int lim
         struct piece *piece = &survey->pieces[i];
         const struct record *record = &piece->record;
         if (record_is_checkpoint(record->kind) && !piece->lost && record->end <= rows &&
-            (!*checkpoint || piece->present) &&
+            (!*checkpoint || piece->present || (!(*checkpoint)->present && piece->tier < (*checkpoint)->tier)) &&
             state_usable(record->end, piece->end, count, record->kind == RECORD_CHECKPOINT_WITH_LOGITS) &&
             survey_window(survey, record->end, NULL)) {
             *checkpoint = piece;
@@ -144,6 +150,41 @@ int survey_resume(const struct survey *survey, int count, int first_row, int lim
         }
     }
     return resume;
+}
+
+struct piece *survey_checkpoint_within(const struct survey *survey, int length) {
+    struct piece *best = NULL;
+    for (size_t i = 0; i < survey->count; i++) {
+        struct piece *piece = &survey->pieces[i];
+        if (record_is_checkpoint(piece->record.kind) && !piece->lost && piece->end <= length &&
+            (!best || piece->end > best->end || piece->record.kind > best->record.kind))
+            best = piece;
+    }
+    return best;
+}
+
+bool survey_next_gap(const struct survey *stored, const struct survey *held, int end, struct gap *gap) {
+    enum record_kind kind = gap->record.kind;
+    struct slices slices = {0};
+    for (int first = gap->record.end; !slices.count && (first = survey_cover(stored, kind, first, end, NULL)) < end;) {
+        int gap_end = MIN(end, survey_next_start(stored, kind, first));
+        int reached = survey_cover(held, kind, first, MIN(gap_end, (first / BLOCK_TOKENS + 1) * BLOCK_TOKENS), &slices);
+        gap->record = (struct record){.kind = kind, .first = first, .end = reached};
+        first = MIN(gap_end, survey_next_start(held, kind, first));
+    }
+    for (gap->count = 0; gap->count < slices.count; gap->count++)
+        gap->parts[gap->count] = slice_bytes(held, slices.items[gap->count]);
+    free(slices.items);
+    return gap->count;
+}
+
+static struct text text_of_blob(const struct blob *blob) {
+    return blob ? (struct text){(const char *)blob->data, blob->size} : (struct text){0};
+}
+
+struct gap survey_checkpoint_gap(const struct snapshot *snapshot) {
+    return (struct gap){
+        checkpoint_record(snapshot), {text_of_blob(snapshot->state), text_of_blob(snapshot->logits)}, 2};
 }
 
 struct text slice_bytes(const struct survey *survey, struct slice slice) {

@@ -10,6 +10,7 @@ struct piece {
     struct contents contents; // once `present`
     bool present;
     bool lost; // it proved unusable
+    enum tier tier;
 };
 
 // A zeroed survey with a layout is empty.
@@ -31,7 +32,7 @@ struct slices {
 };
 
 void survey_free(struct survey *survey);
-void survey_add_record(struct survey *survey, const struct record *record, int end);
+void survey_add_record(struct survey *survey, enum tier tier, const struct record *record, int end);
 
 // Whoever goes on to read or rely on the records must have their names checked.
 void survey_add_index(struct survey *survey, struct index *index, const uint8_t identity[IDENTITY_BYTES],
@@ -41,6 +42,7 @@ void survey_add_index(struct survey *survey, struct index *index, const uint8_t 
 void survey_add_snapshot(struct survey *survey, const struct snapshot *snapshot, int common);
 
 // How far from `first` the rows of a kind run without a gap, up to `end`. Appends them to `slices` if it is not NULL.
+// It takes a piece of the shared tier only where there is no other.
 int survey_cover(const struct survey *survey, enum record_kind kind, int first, int end, struct slices *slices);
 
 // The first token after `position` at which a piece of the kind starts, or INT_MAX.
@@ -52,6 +54,22 @@ int survey_resume(const struct survey *survey, int count, int first_row, int lim
 
 // Whether a checkpoint has all its window rows. Appends them to `slices` if it is not NULL.
 bool survey_window(const struct survey *survey, int length, struct slices *slices);
+
+// The deepest checkpoint of at most `length` tokens, with logits if there is a choice; or NULL.
+struct piece *survey_checkpoint_within(const struct survey *survey, int length);
+
+// A record that is to be written, as yet without its name and size. The parts are borrowed.
+struct gap {
+    struct record record;
+    struct text parts[BLOCK_TOKENS];
+    size_t count;
+};
+
+// Moves on from the gap's end to the next rows of its kind, up to `end`, that `held` has and `stored` lacks.
+bool survey_next_gap(const struct survey *stored, const struct survey *held, int end, struct gap *gap);
+
+// Its parts are the state and the logits.
+struct gap survey_checkpoint_gap(const struct snapshot *snapshot);
 
 // The bytes of a slice of rows whose piece is present.
 struct text slice_bytes(const struct survey *survey, struct slice slice);

@@ -31,46 +31,17 @@ static bool add_record(struct writing *writing, struct record record, const stru
     if (!folder_add(writing->folder, &writing->block, &record, store->options.model_name, parts, count, logits_bytes,
                     &store->written_bytes))
         return false;
-    survey_add_record(&writing->stored, &record, record.end);
+    survey_add_record(&writing->stored, TIER_DISK, &record, record.end);
     return true;
 }
 
 // Stores the rows from `first` on that the queue has and the folder lacks.
 static bool add_rows(struct writing *writing, enum record_kind kind, int first) {
-    int end = writing->key.count;
-    struct slices slices = {0};
-    bool going = true;
-    while (going && (first = survey_cover(&writing->stored, kind, first, end, NULL)) < end) {
-        int gap_end = MIN(end, survey_next_start(&writing->stored, kind, first));
-        slices.count = 0;
-        int reached =
-            survey_cover(&writing->held, kind, first, MIN(gap_end, (first / BLOCK_TOKENS + 1) * BLOCK_TOKENS), &slices);
-        struct text parts[BLOCK_TOKENS];
-        for (size_t i = 0; i < slices.count; i++)
-            parts[i] = slice_bytes(&writing->held, slices.items[i]);
-        if (slices.count)
-            going = add_record(writing, (struct record){.kind = kind, .first = first, .end = reached}, parts,
-                               slices.count, 0);
-        first = slices.count ? reached : MIN(gap_end, survey_next_start(&writing->held, kind, first));
-    }
-    free(slices.items);
-    return going;
-}
-
-// The deepest checkpoint of at most `length` tokens, with logits if there is a choice; or NULL.
-static struct piece *checkpoint_within(const struct survey *survey, int length) {
-    struct piece *best = NULL;
-    for (size_t i = 0; i < survey->count; i++) {
-        struct piece *piece = &survey->pieces[i];
-        if (record_is_checkpoint(piece->record.kind) && !piece->lost && piece->end <= length &&
-            (!best || piece->end > best->end || piece->record.kind > best->record.kind))
-            best = piece;
-    }
-    return best;
-}
-
-static struct text text_of_blob(const struct blob *blob) {
-    return blob ? (struct text){(const char *)blob->data, blob->size} : (struct text){0};
+    struct gap gap = {.record = {.kind = kind, .end = first}};
+    while (survey_next_gap(&writing->stored, &writing->held, writing->key.count, &gap))
+        if (!add_record(writing, gap.record, gap.parts, gap.count, 0))
+            return false;
+    return true;
 }
 
 static bool add_checkpoint(struct writing *writing) {
@@ -78,13 +49,10 @@ static bool add_checkpoint(struct writing *writing) {
     int length = writing->key.count;
     if (!add_rows(writing, RECORD_WINDOW, layout_window_first(writing->stored.layout, length)))
         return false;
-    enum record_kind kind = snapshot->logits ? RECORD_CHECKPOINT_WITH_LOGITS : RECORD_CHECKPOINT;
-    const struct piece *stored = checkpoint_within(&writing->stored, length);
-    if (stored && stored->end == length && stored->record.kind >= kind)
-        return true;
-    struct text parts[] = {text_of_blob(snapshot->state), text_of_blob(snapshot->logits)};
-    return add_record(writing, (struct record){.kind = kind, .first = length - 1, .end = length}, parts,
-                      COUNT_OF(parts), parts[1].size);
+    struct gap gap = survey_checkpoint_gap(snapshot);
+    const struct piece *stored = survey_checkpoint_within(&writing->stored, length);
+    return (stored && stored->end == length && stored->record.kind >= gap.record.kind) ||
+           add_record(writing, gap.record, gap.parts, gap.count, gap.parts[1].size);
 }
 
 static void drop(struct writing *writing, struct piece *piece) {
@@ -97,8 +65,8 @@ static void thin_checkpoints(struct writing *writing) {
     struct survey *stored = &writing->stored;
     int length = writing->key.count;
     int later = length;
-    for (struct piece *piece = checkpoint_within(stored, length - 1), *earlier; piece; piece = earlier) {
-        earlier = checkpoint_within(stored, piece->end - 1);
+    for (struct piece *piece = survey_checkpoint_within(stored, length - 1), *earlier; piece; piece = earlier) {
+        earlier = survey_checkpoint_within(stored, piece->end - 1);
         if (earlier && later - earlier->end <= length - later)
             drop(writing, piece);
         else
@@ -106,7 +74,8 @@ static void thin_checkpoints(struct writing *writing) {
     }
     for (size_t i = 0; i < stored->count; i++) { // the same state again, without logits
         struct piece *piece = &stored->pieces[i];
-        if (piece->record.kind == RECORD_CHECKPOINT && !piece->lost && checkpoint_within(stored, piece->end) != piece)
+        if (piece->record.kind == RECORD_CHECKPOINT && !piece->lost &&
+            survey_checkpoint_within(stored, piece->end) != piece)
             drop(writing, piece);
     }
 }
@@ -146,7 +115,7 @@ static bool take_stock(struct writing *writing) {
         piece->lost |=
             piece->record.kind == RECORD_WINDOW && !index_by_name(&folder->index, &piece->record.name, &record);
     }
-    const struct piece *checkpoint = checkpoint_within(stored, writing->key.count);
+    const struct piece *checkpoint = survey_checkpoint_within(stored, writing->key.count);
     if (snapshot_is_checkpoint(&writing->put->snapshot))
         touch(writing, checkpoint && checkpoint->end == writing->key.count ? checkpoint : NULL, writing->key.count);
     else
@@ -157,7 +126,7 @@ static bool take_stock(struct writing *writing) {
 static bool settle_checkpoint(struct writing *writing) {
     if (!folder_lock(writing->folder))
         return false;
-    touch(writing, checkpoint_within(&writing->stored, writing->key.count), writing->key.count);
+    touch(writing, survey_checkpoint_within(&writing->stored, writing->key.count), writing->key.count);
     thin_checkpoints(writing);
     return folder_unlock(writing->folder);
 }
