@@ -129,6 +129,11 @@ int survey_next_start(const struct survey *survey, enum record_kind kind, int po
     return INT_MAX;
 }
 
+bool survey_in_window(const struct survey *survey, const struct piece *piece, int length) {
+    return piece->record.kind == RECORD_WINDOW && piece->record.first < length &&
+           piece->end > layout_window_first(survey->layout, length);
+}
+
 bool survey_window(const struct survey *survey, int length, struct slices *slices) {
     return survey_cover(survey, RECORD_WINDOW, layout_window_first(survey->layout, length), length, slices) == length;
 }

@@ -52,6 +52,9 @@ int survey_next_start(const struct survey *survey, enum record_kind kind, int po
 // `checkpoint` is set to the one there, which for a dense model may be NULL.
 int survey_resume(const struct survey *survey, int count, int first_row, int limit, struct piece **checkpoint);
 
+// Whether the piece has window rows that a checkpoint after `length` tokens needs.
+bool survey_in_window(const struct survey *survey, const struct piece *piece, int length);
+
 // Whether a checkpoint has all its window rows. Appends them to `slices` if it is not NULL.
 bool survey_window(const struct survey *survey, int length, struct slices *slices);
 

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "store/internal.h"
+#include "store/retention.h"
 
 struct writing {
     struct store *store;
@@ -60,14 +61,14 @@ static void drop(struct writing *writing, struct piece *piece) {
     piece->lost = true;
 }
 
-// Keeps the first checkpoint and the last two, and between them gaps that double with the distance from the end.
+// Keeps the first checkpoints and the last two, and between them gaps that double with the distance from the end.
 static void thin_checkpoints(struct writing *writing) {
     struct survey *stored = &writing->stored;
     int length = writing->key.count;
     int later = length;
     for (struct piece *piece = survey_checkpoint_within(stored, length - 1), *earlier; piece; piece = earlier) {
         earlier = survey_checkpoint_within(stored, piece->end - 1);
-        if (earlier && later - earlier->end <= length - later)
+        if (earlier && !retention_is_opening(stored, piece) && later - earlier->end <= length - later)
             drop(writing, piece);
         else
             later = piece->end;
@@ -84,12 +85,10 @@ static void thin_checkpoints(struct writing *writing) {
 static void touch(struct writing *writing, const struct piece *checkpoint, int length) {
     struct index *index = &writing->folder->index;
     const struct survey *stored = &writing->stored;
-    int window_first = layout_window_first(stored->layout, length);
     index_begin(index);
     for (size_t i = 0; i < stored->count; i++) {
         const struct piece *piece = &stored->pieces[i];
-        bool in_window =
-            piece->record.kind == RECORD_WINDOW && piece->record.first < length && piece->end > window_first;
+        bool in_window = survey_in_window(stored, piece, length);
         if (!piece->lost && (in_window || piece == checkpoint || piece->record.kind == RECORD_ROWS))
             index_touch(index, piece->record.id, writing->folder->now);
         if (in_window && checkpoint)
@@ -131,6 +130,14 @@ static bool settle_checkpoint(struct writing *writing) {
     return folder_unlock(writing->folder);
 }
 
+// After the writing, so that these can still give way to it.
+static bool renew_earlier_checkpoints(struct writing *writing) {
+    if (!folder_lock(writing->folder))
+        return false;
+    retention_renew(&writing->stored, &writing->folder->index, writing->folder->now);
+    return folder_unlock(writing->folder);
+}
+
 // Rows are of no use without a checkpoint, unless the model is dense, so they must not push others out in vain.
 static bool could_fit(struct writing *writing) {
     const struct memory_layout *layout = writing->stored.layout;
@@ -160,6 +167,7 @@ static bool write_put(struct store *store, const struct put *put) {
             could_fit(&writing) && add_rows(&writing, RECORD_ROWS, 0) &&
             (!snapshot_is_checkpoint(&put->snapshot) || (add_checkpoint(&writing) && settle_checkpoint(&writing)));
     }
+    written = written && renew_earlier_checkpoints(&writing);
     survey_free(&writing.stored);
     survey_free(&writing.held);
     return written;
