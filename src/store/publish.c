@@ -99,8 +99,7 @@ static void thin_checkpoints(struct publishing *publishing) {
 static bool is_in_a_window(const struct survey *stored, const struct piece *rows) {
     for (size_t i = 0; i < stored->count; i++) {
         const struct piece *piece = &stored->pieces[i];
-        if (record_is_checkpoint(piece->record.kind) && !piece->lost && rows->record.first < piece->end &&
-            rows->end > layout_window_first(stored->layout, piece->end))
+        if (record_is_checkpoint(piece->record.kind) && !piece->lost && survey_in_window(stored, rows, piece->end))
             return true;
     }
     return false;

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 import pytest
 from disk import cached_if_right, prompt_of
-from exactness import ROUNDING, complete, distance
+from exactness import ROUNDING, VOCABULARY, complete, distance, reading
 from harness import BUILD, TINY_MODELS, model_path
 from sharing import PROMPT, Relay, chunks, hand_over, sharing, wait_for_log
 
@@ -50,6 +50,36 @@ def test_a_turn_is_published_without_being_asked_and_moves_only_what_is_new(stor
         assert cached_if_right(first, prompt) == len(prompt) - 40
         assert store.statistic("total_net_output_bytes") - read < whole / 10
         wait_until(lambda: store.statistic("cmdstat_set") == len(chunks(store)) >= 12 + 2 + 3)
+
+
+def test_many_conversations_arrive_at_once(store):
+    prompts = [prompt_of(seed) for seed in range(6)]
+    with Relay(store) as relay, sharing("lfm2", store.url) as first, sharing("lfm2", relay.url) as second:
+        cold = [complete(first, [*prompt, 5, 6], cache_prompt=False) for prompt in prompts]
+        for prompt in prompts:
+            hand_over(first, prompt)
+        relay.delay = 0.002  # so that more want to load than may
+        body = {"prompt": [[*prompt, 5, 6] for prompt in prompts], "n_predict": 1, "n_probs": VOCABULARY}
+        replies = second.post("/completion", **body, temperature=0, ignore_eos=True)
+        warm = [reading(reply["timings"], reply["completion_probabilities"]) for reply in replies]
+        assert [each.cached for each in warm] == [len(PROMPT)] * 6
+        assert max(map(distance, warm, cold)) < ROUNDING
+
+
+def test_the_disk_serves_what_it_has_and_keeps_what_was_fetched(store, tmp_path):
+    disk = ["--cache-dir", tmp_path, "--cache-disk-size", 100]
+    prompt = prompt_of(1, 2100)
+    with sharing("lfm2", store.url, *disk) as server:
+        hand_over(server, prompt[:2000])
+    with sharing("lfm2", store.url) as other:
+        hand_over(other, prompt)
+    whole = store.statistic("total_net_output_bytes")
+    with sharing("lfm2", store.url, *disk) as server:
+        assert cached_if_right(server, prompt) == len(prompt)
+    assert store.statistic("total_net_output_bytes") - whole < whole / 5
+    store.kill()
+    with sharing("lfm2", store.url, *disk) as server:
+        assert cached_if_right(server, prompt) == len(prompt)
 
 
 @pytest.fixture(scope="module")
