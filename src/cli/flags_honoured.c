@@ -14,6 +14,7 @@ enum {
 #define ON_OFF_AUTO "[on|off|auto]"
 #define KV_TYPES "f32|f16|bf16|q8_0|q5_1|q5_0|q4_1|q4_0|iq4_nl"
 #define SAMPLING served.defaults.sampling
+#define DRAFTS engine.drafts
 
 // The offset of a field, which does not compile unless the field has the C type that its flag stores.
 // NOLINTNEXTLINE(bugprone-macro-parentheses): a type name cannot be bracketed
@@ -143,6 +144,46 @@ static const struct flag gpu_flags[] = {
      .help = "Send large operations on CPU weights to a GPU. Default: on."},
     {"--no-host", "NO_HOST", NULL, SWITCH(engine.placement.no_host_buffer),
      .help = "Keep CPU weights out of the GPU's pinned host memory."},
+    {"--rpc", "RPC", "HOST:PORT,...", JOINED(engine.remote_servers),
+     .help = "Use the devices of these llama.cpp RPC servers as GPUs. Needs an engine with the RPC backend."},
+};
+
+static const struct flag draft_flags[] = {
+    {"--spec-type", "SPEC_TYPE", "TYPE,...", LIST(draft_types),
+     .help = "draft-mtp adds the prediction head, and draft-simple the model of -md. Each ngram type means suffix drafts. none turns all drafts off."},
+    {"--suffix-drafts --spec-default / --no-suffix-drafts", "$REPRISE_SUFFIX_DRAFTS", NULL, SWITCH(DRAFTS.suffixes),
+     .help = "Draft from text that the request or its tenant's cache already has. Default: on."},
+    {"-mtp --multi-token-prediction / -no-mtp --no-multi-token-prediction", NULL, NULL, SWITCH(DRAFTS.head),
+     .help = "Draft with the model's head for multi-token prediction."},
+    {"-md --spec-draft-model --model-draft", "SPEC_DRAFT_MODEL", "FILE", STRING(DRAFTS.model_path),
+     .help = "A draft model with the same vocabulary, or a prediction head in a file of its own."},
+    {"-hfd -hfrd --spec-draft-hf --hf-repo-draft", "SPEC_DRAFT_HF_REPO", "OWNER/REPO[:QUANT]", STRING(draft_repository),
+     .help = "Download the draft model from the Hugging Face Hub."},
+    {"--spec-draft-n-max", "SPEC_DRAFT_N_MAX", "N", INTEGER(DRAFTS.longest, 0, MOST_TOKENS),
+     .help = "The longest draft from a head or draft model, or else from suffixes; at most 255, and 0 turns drafts off. Default: 3 from a head, 8 from a model."},
+    {"--draft --draft-n --draft-max", "DRAFT_MAX", "N", INTEGER(DRAFTS.longest, 0, MOST_TOKENS), .help = "The same."},
+    {"--spec-draft-n-min", "SPEC_DRAFT_N_MIN", "N", INTEGER(DRAFTS.shortest, 0, MOST_TOKENS),
+     .help = "Drop a head's or draft model's draft if it is shorter. Default: 0."},
+    {"--draft-min --draft-n-min", "DRAFT_MIN", "N", INTEGER(DRAFTS.shortest, 0, MOST_TOKENS), .help = "The same."},
+    {"--spec-draft-p-min --draft-p-min", "SPEC_DRAFT_P_MIN", "P", REAL(DRAFTS.least_probability, 0),
+     .help = "End such a draft before a token that it thinks less likely. Default: 0."},
+    {"--spec-ngram-mod-n-max --spec-ngram-size-m", NULL, "N", INTEGER(DRAFTS.longest_suffix, 0, MOST_TOKENS),
+     .help = "The longest suffix draft; at most 255. Default: 63."},
+    {"--spec-ngram-simple-size-m --spec-ngram-map-k-size-m --spec-ngram-map-k4v-size-m", NULL, "N", INTEGER(DRAFTS.longest_suffix, 0, MOST_TOKENS), .help = "The same."},
+    {"--draft-adapt / --no-draft-adapt", "$REPRISE_DRAFT_ADAPT", NULL, INVERSE(DRAFTS.fixed),
+     .help = "Shorten drafts, down to none, by their measured acceptance and cost. Default: on."},
+    {"-ngld --spec-draft-ngl --gpu-layers-draft --n-gpu-layers-draft", "N_GPU_LAYERS_DRAFT", "N", STRING(DRAFTS.placement.gpu_layers),
+     .help = "As -ngl, for the file of -md. Default: all."},
+    {"-devd --spec-draft-device --device-draft", NULL, "NAME,...", STRING(DRAFTS.placement.devices),
+     .help = "As -dev, for that file. Default: the model's devices."},
+    {"-otd --spec-draft-override-tensor --override-tensor-draft", NULL, "PATTERN=DEVICE,...", JOINED(DRAFTS.placement.tensor_overrides), .help = "As -ot, for that file."},
+    {"-cmoed --spec-draft-cpu-moe --cpu-moe-draft", "SPEC_DRAFT_CPU_MOE", NULL, SWITCH(DRAFTS.placement.cpu_experts), .help = "As -cmoe, for that file."},
+    {"-ncmoed --spec-draft-n-cpu-moe --spec-draft-ncmoe --n-cpu-moe-draft", "SPEC_DRAFT_N_CPU_MOE", "N", INTEGER(DRAFTS.placement.cpu_expert_layers, 0, MOST_LAYERS), .help = "As -ncmoe, for that file."},
+    {"-ctkd --spec-draft-type-k --cache-type-k-draft", "SPEC_DRAFT_CACHE_TYPE_K", KV_TYPES, ONE_OF(DRAFTS.key_type), .help = "As -ctk, for the head or draft model. Default: f16."},
+    {"-ctvd --spec-draft-type-v --cache-type-v-draft", "SPEC_DRAFT_CACHE_TYPE_V", KV_TYPES, ONE_OF(DRAFTS.value_type), .help = "As -ctv, for it. Default: f16."},
+    {"-td --spec-draft-threads --threads-draft", NULL, "N", INTEGER(DRAFTS.threads, -1, MOST_THREADS), .help = "As -t, for it. Default: the model's."},
+    {"-tbd --spec-draft-threads-batch --threads-batch-draft", NULL, "N", INTEGER(DRAFTS.batch_threads, -1, MOST_THREADS), .help = "As -tb, for it. Default: as -td, or the model's."},
+    {"--spec-draft-n-ubatch", "SPEC_DRAFT_N_UBATCH", "N", INTEGER(DRAFTS.micro_batch, 0, MOST_BATCH), .help = "As -ub, for it. Default: the model's."},
 };
 
 static const struct flag rope_flags[] = {
@@ -278,6 +319,7 @@ const struct flag_group honoured_flags[] = {
     {FLAG_HONOURED, "Context and cache", context_flags, COUNT_OF(context_flags)},
     {FLAG_HONOURED, "Computing", compute_flags, COUNT_OF(compute_flags)},
     {FLAG_HONOURED, "GPUs", gpu_flags, COUNT_OF(gpu_flags)},
+    {FLAG_HONOURED, "Drafts (speculative decoding)", draft_flags, COUNT_OF(draft_flags)},
     {FLAG_HONOURED, "RoPE (defaults come from the model)", rope_flags, COUNT_OF(rope_flags)},
     {FLAG_HONOURED, "Chat and reasoning", chat_flags, COUNT_OF(chat_flags)},
     {FLAG_HONOURED, "Generation (a request overrides these, and these override the model's metadata)", generation_flags,

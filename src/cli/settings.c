@@ -14,7 +14,7 @@ enum { DEFAULT_VERBOSITY = 3 }; // llama-server's number for information
 
 struct settings settings_defaults(void) {
     struct settings settings = {
-        .engine = {.own_kernels = true},
+        .engine = {.own_kernels = true, .drafts.suffixes = true},
         .http = http_options_defaults(),
         .served = {.warming = true, .slots = true, .page = true, .defaults = api_defaults()},
         .cache_mib = CACHE_MIB_AUTOMATIC,
@@ -91,6 +91,52 @@ static void complete_engine(struct settings *settings) {
         engine->load_mode = settings->map_weights ? "mmap+mlock" : "mlock";
     else if (!settings->map_weights)
         engine->load_mode = "none";
+}
+
+static bool is_one_of(const char *word, const char *const *names) {
+    while (*names && !is(word, *names))
+        names++;
+    return *names;
+}
+
+static bool complete_drafts(struct settings *settings, struct error *error) {
+    static const char *const suffix_types[] = {"ngram-simple", "ngram-map-k", "ngram-map-k4v", "ngram-mod", "ngram-cache", NULL};
+    static const char *const absent_types[] = {"draft-eagle3", "draft-dflash", "draft-dspark", NULL};
+    struct draft_options *drafts = &settings->engine.drafts;
+    bool off = !drafts->longest && (flag_source(settings, "--draft-max") || flag_source(settings, "--spec-draft-n-max"));
+    if (!stands(settings, "--spec-draft-hf", "--model-draft"))
+        settings->draft_repository = NULL;
+    for (int i = 0; i < settings->draft_types.count; i++) {
+        const char *type = settings->draft_types.items[i];
+        if (is(type, "none")) {
+            off = true;
+        } else if (is(type, "draft-mtp") || is(type, "mtp")) {
+            drafts->head = true;
+        } else if (is(type, "draft-simple")) {
+            if (!drafts->model_path && !settings->draft_repository)
+                return fail(error, ERROR_INVALID, "--spec-type draft-simple needs a draft model; give -md FILE");
+        } else if (is_one_of(type, absent_types)) {
+            log_line(LOG_WARNING, "ignoring --spec-type %s and its model (there are no such drafts)", type);
+            drafts->model_path = settings->draft_repository = NULL;
+        } else if (!is_one_of(type, suffix_types)) {
+            return fail(error, ERROR_INVALID, "--spec-type: '%s' is not none, draft-mtp, draft-simple or an ngram type", type);
+        }
+    }
+    if (off) {
+        *drafts = (struct draft_options){0};
+        settings->draft_repository = NULL;
+    }
+    return true;
+}
+
+bool settings_fetch_draft(struct settings *settings, struct error *error) {
+    if (!settings->draft_repository)
+        return true;
+    struct hub_options hub = settings->hub;
+    hub.repository = settings->draft_repository;
+    hub.file = stands(settings, "--model-draft", "--spec-draft-hf") ? settings->engine.drafts.model_path : NULL;
+    settings->engine.drafts.model_path = hub_fetch(&hub, &settings->arena, error);
+    return settings->engine.drafts.model_path || fail_within(error, "the draft model");
 }
 
 // Whoever asks for keys must never get an open server.
@@ -216,7 +262,7 @@ static bool complete_sampling(struct settings *settings, struct error *error) {
 
 bool settings_complete(struct settings *settings, struct error *error) {
     complete_engine(settings);
-    return choose_model(settings, error) && complete_server(settings, error) && complete_chat(settings, error) &&
+    return choose_model(settings, error) && complete_drafts(settings, error) && complete_server(settings, error) && complete_chat(settings, error) &&
            complete_constraint(settings, error) && complete_sampling(settings, error);
 }
 

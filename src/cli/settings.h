@@ -29,9 +29,9 @@ struct settings {
     bool verbose, quiet;
 
     // As typed; settings_complete() works them into the fields above.
-    struct words hosts, aliases, api_keys, cors_origins, allowed_hosts, stops, dry_breakers, logit_biases;
+    struct words hosts, aliases, api_keys, cors_origins, allowed_hosts, stops, dry_breakers, logit_biases, draft_types;
     const char *api_key_file, *template_file, *template_arguments, *grammar_file, *schema, *schema_file;
-    const char *sampler_letters, *reasoning_format;
+    const char *sampler_letters, *reasoning_format, *draft_repository;
     enum choice fit, reasoning;
     float rope_stretch;
     bool escapes, map_weights, lock_weights, direct_io;
@@ -44,6 +44,9 @@ struct settings settings_defaults(void);
 
 // Reads the files that flags name, and settles flags that depend on one another.
 bool settings_complete(struct settings *settings, struct error *error);
+
+// Downloads the draft model of -hfd, if there is one. Call it once `hub.stop` is set.
+bool settings_fetch_draft(struct settings *settings, struct error *error);
 
 // Takes the model's own sampling values and chat templates, wherever no flag was given. `model` must outlive them.
 // Fails if the sampling flags do not suit the model.

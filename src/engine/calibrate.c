@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "engine/backend.h"
 #include "engine/context.h"
+#include "engine/kernel_hook.h"
 #include "engine/model.h"
 
 enum { PROBE_TOKENS = 6, PROBE_SLOT = 0 };
@@ -18,7 +19,7 @@ static const float LOGIT_TOLERANCE = 0.01F;
 static bool decode_probe(struct engine *engine, int count, long variety) {
     for (int done = 0; done < count;) {
         token_id tokens[PROBE_TOKENS];
-        struct span span = {PROBE_SLOT, tokens, MIN(count - done, engine->shape.call_tokens), true};
+        struct span span = {PROBE_SLOT, tokens, MIN(count - done, engine->shape.call_tokens), true, 0};
         for (int i = 0; i < span.count; i++) // any tokens will do that differ from place to place
             tokens[i] = (token_id)((engine_length(engine, PROBE_SLOT) + i + variety) * engine->shape.vocab_size / 11);
         if (engine_decode(engine, &span, 1) != DECODE_DONE)
@@ -31,12 +32,13 @@ static bool decode_probe(struct engine *engine, int count, long variety) {
 static enum memory_kind kind_of(const struct model *model) {
     const struct llama_model *handle = model_handle(model);
     int window = llama_model_n_swa(handle);
+    bool head = model_drafter_kind(model) == DRAFTER_HEAD; // it has only attention layers, whatever its model has
     if (llama_model_is_recurrent(handle))
         return MEMORY_RECURRENT;
     // Llama 4's window is a chunk that restarts at fixed positions. The probe is too short to see that.
     if (window > 0 && (window <= PROBE_TOKENS || strcmp(model_facts(model)->architecture, "llama4") == 0))
         return MEMORY_OPAQUE;
-    if (llama_model_is_hybrid(handle))
+    if (llama_model_is_hybrid(handle) && !head)
         return window > 0 ? MEMORY_HYBRID_WINDOW : MEMORY_HYBRID;
     return window > 0 ? MEMORY_WINDOW : MEMORY_DENSE;
 }
@@ -66,7 +68,7 @@ static bool variant_fits(struct engine *engine, enum memory_kind kind, struct se
         (rest.size == 0) != (kind == MEMORY_DENSE || kind == MEMORY_WINDOW))
         return false;
     memcpy(engine->blob_header, blob.data, BLOB_HEADER_BYTES);
-    engine->shape.layout = (struct memory_layout){
+    engine->layout = (struct memory_layout){
         .kind = kind,
         .row_bytes = engine->rows_format.row_bytes,
         .window_row_bytes = engine->window_format.row_bytes,
@@ -113,8 +115,7 @@ static bool save_probe(struct engine *engine, struct snapshot *snapshot) {
            add_probe_runs(&snapshot->window, layout->window_row_bytes) && engine_save(engine, PROBE_SLOT, snapshot);
 }
 
-// Needs an empty slot, and leaves it so.
-static bool restores_exactly(struct engine *engine) {
+bool engine_restores_exactly(struct engine *engine) {
     struct snapshot snapshot = {0};
     bool same = decode_probe(engine, PROBE_TOKENS, 1) && save_probe(engine, &snapshot) && decode_probe(engine, 1, 1);
     if (same) {
@@ -134,23 +135,32 @@ static bool restores_exactly(struct engine *engine) {
     return same;
 }
 
-bool engine_calibrate(struct engine *engine, const struct model *model, bool whole_states, struct error *error) {
+static bool choose_layout(struct engine *engine, const struct model *model, bool whole_states, struct error *error) {
     const struct memory_layout opaque = {.kind = MEMORY_OPAQUE};
-    engine->shape.layout = opaque;
+    engine->shape.layout = engine->layout = opaque;
     if (!decode_probe(engine, PROBE_TOKENS, 1))
         return backend_fail(error, ERROR_INVALID, "the engine cannot run this model with these settings");
     enum memory_kind kind = whole_states ? MEMORY_OPAQUE : kind_of(model);
     if (kind != MEMORY_OPAQUE) {
         bool learned = learn_layout(engine, kind);
         // A token attends to itself and the window's other positions.
-        engine->shape.layout.window_rows = has_window(kind) ? llama_model_n_swa(model_handle(model)) - 1 : 0;
-        if (learned && restores_exactly(engine))
+        engine->layout.window_rows = has_window(kind) ? llama_model_n_swa(model_handle(model)) - 1 : 0;
+        engine->shape.layout = engine->layout;
+        if (learned && engine_restores_exactly(engine))
             return true;
         log_line(LOG_WARNING, "this model's memory layout is unknown, so the cache stores whole states");
     }
-    engine->shape.layout = opaque;
+    engine->shape.layout = engine->layout = opaque;
     engine_cut(engine, PROBE_SLOT, 0);
-    return restores_exactly(engine) ||
+    return engine_restores_exactly(engine) ||
            fail(error, ERROR_INTERNAL,
                 "the engine does not restore this model's state exactly, so it cannot be served");
+}
+
+bool engine_calibrate(struct engine *engine, const struct model *model, bool whole_states, struct error *error) {
+    if (!choose_layout(engine, model, whole_states, error))
+        return false;
+    engine->shape.foreign_rows_cost = engine->shape.unified && !llama_model_is_recurrent(model_handle(model)) &&
+                                      !kernel_hook_attends(engine->kernels);
+    return true;
 }

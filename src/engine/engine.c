@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "engine/backend.h"
-#include "engine/context.h"
+#include "engine/draft.h"
 #include "engine/kernel_hook.h"
 #include "engine/model.h"
 
@@ -22,13 +22,13 @@ void engine_set_deadline(struct engine *engine, double deadline) {
     engine->deadline = deadline;
 }
 
-struct engine *engine_open(const struct model *model, const struct engine_options *options, struct error *error) {
+struct engine *context_open(const struct model *model, struct llama_context_params params, bool own_kernels, struct error *error) {
     const struct model_facts *facts = model_facts(model);
-    struct llama_context_params params = *model_context_params(model);
     struct engine *engine = alloc_zeroed(1, sizeof *engine);
     engine->ledger = ledger_new(facts->slots);
     engine->logits_index = alloc_zeroed((size_t)facts->slots, sizeof *engine->logits_index);
-    if (options->own_kernels && !facts->uses_gpu)
+    engine->marks = alloc_zeroed((size_t)facts->slots, sizeof *engine->marks);
+    if (own_kernels && !facts->uses_gpu)
         engine->kernels = kernel_hook_new(&params);
     params.abort_callback = is_past_deadline;
     params.abort_callback_data = engine;
@@ -36,7 +36,7 @@ struct engine *engine_open(const struct model *model, const struct engine_option
     engine->context = llama_init_from_model(model_handle(model), params);
     if (!engine->context) {
         backend_fail(error, ERROR_INVALID, "the engine cannot make the context, so try a smaller -c");
-        engine_close(engine);
+        context_close(engine);
         return NULL;
     }
     engine->memory = llama_get_memory(engine->context);
@@ -44,35 +44,55 @@ struct engine *engine_open(const struct model *model, const struct engine_option
     engine->shape = (struct engine_shape){
         .slots = facts->slots,
         .context = (int)llama_n_ctx_seq(engine->context),
-        .vocab_size = vocab_size(model_vocab(model)),
+        .vocab_size = llama_vocab_n_tokens(llama_model_get_vocab(model_handle(model))),
         .unified = params.kv_unified,
     };
     engine_limit_calls(engine, model);
-    if (!engine_calibrate(engine, model, options->whole_states, error)) {
-        engine_close(engine);
-        return NULL;
-    }
-    bool skips_foreign_rows = engine->kernels && kernel_hook_attends(engine->kernels);
-    engine->shape.foreign_rows_cost =
-        params.kv_unified && !llama_model_is_recurrent(model_handle(model)) && !skips_foreign_rows;
-    engine->shape.kernels = engine->kernels ? kernel_hook_describe(engine->kernels) : "the engine's";
     return engine;
 }
 
-void engine_close(struct engine *engine) {
+void context_close(struct engine *engine) {
     if (!engine)
         return;
     llama_batch_free(engine->batch);
     llama_free(engine->context);
     if (engine->kernels)
         kernel_hook_free(engine->kernels);
+    for (int slot = 0; slot < engine->ledger.slots; slot++)
+        buffer_free(&engine->marks[slot].blob);
+    free(engine->marks);
     free(engine->logits_index);
     ledger_free(&engine->ledger);
     section_format_free(&engine->rows_format);
     section_format_free(&engine->window_format);
     buffer_free(&engine->no_state);
     buffer_free(&engine->transfer);
+    buffer_free(&engine->drafts);
     free(engine);
+}
+
+static bool add_drafter(struct engine *engine, const struct model *model, const struct engine_options *options, struct error *error) {
+    bool added = drafter_open(engine, model, options, error) &&
+        (engine_restores_exactly(engine) || fail(error, ERROR_INTERNAL, "its state cannot be saved and restored beside the model's"));
+    return added || fail_within(error, "drafts from %s", model_facts(model_drafter(model))->path);
+}
+
+struct engine *engine_open(const struct model *model, const struct engine_options *options, struct error *error) {
+    struct engine *engine = context_open(model, *model_context_params(model), options->own_kernels, error);
+    if (!engine || !engine_calibrate(engine, model, options->whole_states, error) ||
+        (model_drafter(model) && !add_drafter(engine, model, options, error))) {
+        engine_close(engine);
+        return NULL;
+    }
+    engine_limit_drafts(engine, model, &options->drafts);
+    engine->shape.kernels = engine->kernels ? kernel_hook_describe(engine->kernels) : "the engine's";
+    return engine;
+}
+
+void engine_close(struct engine *engine) {
+    if (engine)
+        drafter_close(engine->drafter);
+    context_close(engine);
 }
 
 const struct engine_shape *engine_shape(const struct engine *engine) {
@@ -88,8 +108,8 @@ int engine_room(const struct engine *engine, int slot, int donor, int rows) {
            (engine_pools_cells(&engine->shape) ? ledger_cells(&engine->ledger, slot, donor, rows) : rows);
 }
 
-bool engine_can_cut(struct engine *engine, int slot, int length) {
-    const struct memory_layout *layout = &engine->shape.layout;
+bool context_can_cut(struct engine *engine, int slot, int length) {
+    const struct memory_layout *layout = &engine->layout;
     if (length == 0 || length == engine_length(engine, slot) || layout->kind == MEMORY_DENSE)
         return true;
     if (layout->kind != MEMORY_WINDOW)
@@ -99,11 +119,21 @@ bool engine_can_cut(struct engine *engine, int slot, int length) {
     return oldest >= 0 && oldest <= MAX(0, length - layout->window_rows);
 }
 
-void engine_cut(struct engine *engine, int slot, int length) {
-    assert(length <= engine_length(engine, slot) && engine_can_cut(engine, slot, length));
+void context_cut(struct engine *engine, int slot, int length) {
+    assert(length <= engine_length(engine, slot) && context_can_cut(engine, slot, length));
     if (length == 0 || length < engine_length(engine, slot))
         llama_memory_seq_rm(engine->memory, slot, length, -1);
     ledger_resize(&engine->ledger, slot, length);
+}
+
+bool engine_can_cut(struct engine *engine, int slot, int length) {
+    return context_can_cut(engine, slot, length) && (!engine->drafter || drafter_can_cut(engine->drafter, slot, length));
+}
+
+void engine_cut(struct engine *engine, int slot, int length) {
+    context_cut(engine, slot, length);
+    if (engine->drafter)
+        drafter_cut(engine->drafter, slot, length);
 }
 
 // The engine's attention spans every cell up to the highest in use, so a short sequence that was placed behind a long
@@ -124,7 +154,7 @@ static bool pack_cells(struct engine *engine) {
     bool whole = true;
     for (int slot = 0; slot < slots; slot++) {
         int length = engine_length(engine, slot);
-        engine_cut(engine, slot, 0);
+        context_cut(engine, slot, 0);
         if (blobs[slot].size && engine_set_blob(engine, slot, 0, buffer_text(&blobs[slot])))
             ledger_resize(&engine->ledger, slot, length);
         else
@@ -149,20 +179,26 @@ static void fill_batch(struct engine *engine, const struct span *spans, int coun
             batch->pos[at] = engine_length(engine, span->slot) + i;
             batch->n_seq_id[at] = 1;
             batch->seq_id[at][0] = span->slot;
-            batch->logits[at] = (int8_t)(span->wants_logits && i == span->count - 1);
+            batch->logits[at] = (int8_t)(span->wants_logits && i >= span->count - 1 - span->drafted);
         }
         engine->logits_index[span->slot] = batch->n_tokens - 1;
     }
 }
 
-enum decode_result engine_decode(struct engine *engine, const struct span *spans, int count) {
+static enum decode_result run_batch(struct engine *engine, const struct span *spans, int count) {
     if (engine->shape.foreign_rows_cost && !pack_cells(engine))
         return DECODE_FAILED;
     fill_batch(engine, spans, count);
+    // A recurrent model has room for any number of tokens, but its drafter may not.
+    if (engine->drafter && engine_pools_cells(&engine->shape) && !engine->layout.row_bytes &&
+        engine->batch.n_tokens > engine_room(engine, 0, 0, engine_length(engine, 0)))
+        return DECODE_NO_ROOM;
     int32_t status = llama_decode(engine->context, engine->batch);
     llama_synchronize(engine->context);
     if (status == 1)
         return DECODE_NO_ROOM;
+    if (status == 0 && engine->drafter)
+        drafter_follow(engine->drafter, spans, count);
     for (const struct span *span = spans; span < spans + count; span++) {
         // After a failure a recurrent state is corrupt while libllama still counts the tokens.
         if (status == 0)
@@ -176,6 +212,17 @@ enum decode_result engine_decode(struct engine *engine, const struct span *spans
     return status == 0 ? DECODE_DONE : DECODE_FAILED;
 }
 
+enum decode_result engine_decode(struct engine *engine, const struct span *spans, int count) {
+    enum decode_result result = run_batch(engine, spans, count);
+    for (int i = 0; result != DECODE_DONE && i < count; i++)
+        engine->marks[spans[i].slot].length = 0;
+    return result;
+}
+
+const float *engine_logits_before(struct engine *engine, int slot, int drafted) {
+    return llama_get_logits_ith(engine->context, engine->logits_index[slot] - drafted);
+}
+
 const float *engine_logits(struct engine *engine, int slot) {
-    return llama_get_logits_ith(engine->context, engine->logits_index[slot]);
+    return engine_logits_before(engine, slot, 0);
 }

@@ -10,6 +10,18 @@ struct engine;
 struct engine_options;
 struct model;
 
+enum { DRAFT_TOKENS_MAX = 255 };
+
+// A zeroed struct turns drafts off.
+struct draft_limits {
+    int suffix_tokens;   // the longest draft from a suffix match
+    int model_tokens;    // the longest that engine_propose gives
+    int shortest;        // of those, that is worth checking
+    bool fixed;          // lengths do not follow acceptance and cost
+    int call_tokens;     // the most tokens of replies in a call that checks a draft
+    int unmarked_tokens; // a longer span can be taken back only to a mark
+};
+
 struct engine_shape {
     struct memory_layout layout;
     int slots;
@@ -21,6 +33,7 @@ struct engine_shape {
     bool foreign_rows_cost; // attention is slowed by the rows of other slots
     const char *kernels;    // which of our kernels are in use, for people to read
     const char *drafts;     // where drafts come from, for people to read; NULL when they are off
+    struct draft_limits draft_limits;
 };
 
 // Whether one slot's tokens take room from the others.
@@ -39,6 +52,7 @@ struct span {
     const token_id *tokens;
     int count;
     bool wants_logits; // of its last token
+    int drafted;       // its last tokens that are guesses; logits are also given before each of them
 };
 
 enum decode_result {
@@ -55,6 +69,21 @@ void engine_set_deadline(struct engine *engine, double deadline);
 
 // The logits that `slot`'s span asked for in the latest call, valid until the next one.
 const float *engine_logits(struct engine *engine, int slot);
+
+// Those that it gave before its last `drafted` tokens.
+const float *engine_logits_before(struct engine *engine, int slot, int drafted);
+
+// Has the head or draft model guess up to `most` tokens after `text`, which the slot's tokens are a prefix of.
+// Returns how many. It gives none unless the slot has read all but the last token, or had before engine_take_back.
+int engine_propose(struct engine *engine, int slot, const struct tokens *text, int most, token_id *draft);
+
+// Copies what the slot could not get back by itself. It serves one engine_take_back, after the next decode.
+bool engine_mark(struct engine *engine, int slot);
+
+// Keeps `length` tokens of a slot whose span had a draft. Call it once for each such span, before any other decode.
+// Returns the slot's length: `length`, or its mark if it had to go back to that, or 0 after a failure.
+// Unless the cache is unified, the slots of a call that checks a draft must be neighbours.
+int engine_take_back(struct engine *engine, int slot, int length);
 
 // The number of tokens that the slot has consumed.
 int engine_length(const struct engine *engine, int slot);

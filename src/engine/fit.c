@@ -26,8 +26,16 @@ enum fit_status { FIT_DONE, FIT_IMPOSSIBLE, FIT_LOAD_FAILED, FIT_UNAVAILABLE };
 #define FITTER_ARGUMENTS                                                                                               \
     const char *, struct llama_model_params *, struct llama_context_params *, float *,                                 \
         struct llama_model_tensor_buft_override *, size_t *, uint32_t
+// The fitter's common_fit_extra_model.
+struct extra_model {
+    const char *path;
+    struct llama_model_params *model;
+    struct llama_context_params *context;
+    bool shares_weights;
+};
+
 typedef enum fit_status fitter(FITTER_ARGUMENTS, enum ggml_log_level);
-typedef enum fit_status fitter_with_draft(FITTER_ARGUMENTS, const void *draft_model, enum ggml_log_level);
+typedef enum fit_status fitter_with_draft(FITTER_ARGUMENTS, const struct extra_model *, enum ggml_log_level);
 
 // That library prints its own log, from a thread of its own, unless told that nothing is important enough.
 static void silence(void *library) {
@@ -36,7 +44,7 @@ static void silence(void *library) {
         set_threshold(-1);
 }
 
-static enum fit_status run_fitter(struct params *params, const char *path, size_t *margins, uint32_t least_context) {
+static enum fit_status run_fitter(struct params *params, const char *path, size_t *margins, uint32_t least_context, const struct fit_companion *companion) {
     // Never closed, because it registers destructors and may own a thread.
     void *library = ENGINE_COMMON_LIBRARY[0] ? dlopen(ENGINE_COMMON_LIBRARY, RTLD_LAZY | RTLD_LOCAL) : NULL;
     if (!library)
@@ -44,9 +52,13 @@ static enum fit_status run_fitter(struct params *params, const char *path, size_
     silence(library);
     fitter_with_draft *newer =
         (fitter_with_draft *)dlsym(library, FITTER_NAME "PK22common_fit_extra_model14ggml_log_level");
+    struct extra_model extra = {0};
+    if (companion->path)
+        extra = (struct extra_model){companion->path, &companion->params->model, &companion->params->context, !companion->bytes};
     if (newer)
         return newer(path, &params->model, &params->context, params->tensor_split, params->tensor_overrides, margins,
-                     least_context, NULL, GGML_LOG_LEVEL_ERROR);
+                     least_context, extra.path ? &extra : NULL, GGML_LOG_LEVEL_ERROR);
+    margins[0] += companion->bytes; // the older fitter knows of no second model
     fitter *older = (fitter *)dlsym(library, FITTER_NAME "14ggml_log_level");
     if (older)
         return older(path, &params->model, &params->context, params->tensor_split, params->tensor_overrides, margins,
@@ -82,15 +94,15 @@ static size_t *choose_margins(struct params *params, const struct fit_options *f
 }
 
 bool fit_params(struct params *params, const struct engine_options *options, const struct model_file *file,
-                struct error *error) {
-    size_t *margins = choose_margins(params, &options->fit, file->bytes, error);
+const struct fit_companion *companion, struct error *error) {
+    size_t *margins = choose_margins(params, &options->fit, file->bytes + companion->bytes, error);
     if (!margins)
         return false;
     bool layers_unset = params->uses_gpu && params->model.n_gpu_layers == -1;
     int context = file->trained_context ? file->trained_context : UNMEASURED_CONTEXT;
     if (!options->fit.off && (params->context.n_ctx == 0 || layers_unset)) {
         int least = options->fit.least_context > 0 ? options->fit.least_context : DEFAULT_LEAST_CONTEXT;
-        enum fit_status status = run_fitter(params, options->model_path, margins, (uint32_t)least);
+        enum fit_status status = run_fitter(params, options->model_path, margins, (uint32_t)least, companion);
         if (status == FIT_IMPOSSIBLE)
             log_line(LOG_WARNING, "the model and its context may not fit the free memory; loading it all the same");
         if (status == FIT_UNAVAILABLE) {

@@ -9,7 +9,7 @@
 
 #include "base/memory.h"
 #include "engine/backend.h"
-#include "engine/context.h"
+#include "engine/draft.h"
 #include "engine/identity_file.h"
 #include "engine/model.h"
 
@@ -18,8 +18,9 @@ enum { PART_DIGITS = 5 }; // as in NAME-00001-of-00003.gguf
 struct identity {
     const struct engine_options *options;
     char *memo_folder;       // owned, or NULL
-    struct held_file *files; // owned; the parts, in order
+    struct held_file *files; // owned; the parts, in order, and then a drafter's
     int file_count;
+    size_t file_capacity;
 
     pthread_mutex_t lock;      // guards what follows
     struct buffer description; // of the settings, and then of each file that has been summed
@@ -34,15 +35,11 @@ static int count_parts(const char *path, char prefix[PATH_MAX]) {
     return count > 1 && llama_split_prefix(prefix, PATH_MAX, path, 0, count) ? count : 1;
 }
 
-struct identity *identity_new(const struct engine_options *options, const char *memo_folder) {
-    struct identity *identity = alloc_zeroed(1, sizeof *identity);
-    identity->options = options;
-    identity->memo_folder = memo_folder ? alloc_string(memo_folder) : NULL;
-    pthread_mutex_init(&identity->lock, NULL);
+static void hold_parts(struct identity *identity, const char *path) {
     char prefix[PATH_MAX], part[PATH_MAX];
-    int count = count_parts(options->model_path, prefix);
-    identity->files = alloc_zeroed((size_t)count, sizeof *identity->files);
-    identity->files[identity->file_count++] = held_file_open(options->model_path);
+    int count = count_parts(path, prefix);
+    identity->files = alloc_grow(identity->files, &identity->file_capacity, (size_t)identity->file_count + (size_t)count, sizeof *identity->files);
+    identity->files[identity->file_count++] = held_file_open(path);
     // A whole model may bear such a name; the engine refuses a split one that lacks a part.
     for (int i = 1; i < count; i++) {
         llama_split_path(part, sizeof part, prefix, i, count);
@@ -53,6 +50,16 @@ struct identity *identity_new(const struct engine_options *options, const char *
         }
         identity->files[identity->file_count++] = file;
     }
+}
+
+struct identity *identity_new(const struct engine_options *options, const char *memo_folder) {
+    struct identity *identity = alloc_zeroed(1, sizeof *identity);
+    identity->options = options;
+    identity->memo_folder = memo_folder ? alloc_string(memo_folder) : NULL;
+    pthread_mutex_init(&identity->lock, NULL);
+    hold_parts(identity, options->model_path);
+    if (options->drafts.model_path)
+        hold_parts(identity, options->drafts.model_path);
     return identity;
 }
 
@@ -134,6 +141,13 @@ static void describe_layout(struct buffer *out, const struct engine *engine,
     describe_bytes(out, "empty", engine->no_state.data, engine->no_state.size);
 }
 
+static void describe_drafter(struct buffer *out, const struct model *source, const struct drafter *drafter) {
+    buffer_printf(out, "drafter %d ", model_drafter_kind(source));
+    describe_computation(out, model_context_params(source));
+    if (drafter_stored_context(drafter))
+        describe_layout(out, drafter_stored_context(drafter), model_context_params(source));
+}
+
 void identity_describe(struct identity *identity, const struct model *model, const struct engine *engine) {
     struct buffer *out = &identity->description;
     describe_string(out, "engine", backend_version()); // a release may correct a model's arithmetic
@@ -141,6 +155,8 @@ void identity_describe(struct identity *identity, const struct model *model, con
     describe_computation(out, model_context_params(model));
     buffer_printf(out, "long %d ", uses_long_rope(identity, model, engine));
     describe_layout(out, engine, model_context_params(model));
+    if (engine->drafter)
+        describe_drafter(out, model_drafter(model), engine->drafter);
     for (int i = 0; i < identity->file_count; i++)
         if (!held_file_is_current(&identity->files[i]))
             fail(&identity->failure, ERROR_INTERNAL, "%s changed while it was loading", identity->files[i].path);

@@ -1,5 +1,6 @@
 // A digest of whatever changes a sequence's state: the model's files, the settings of the computation and the layout
-// of the state. Names, threads, slots and the size of the context are no part of it.
+// of the state, and all these of a head or draft model.
+// Names, threads, slots and the size of the context are no part of it.
 #pragma once
 
 #include <stdint.h>

@@ -6,14 +6,18 @@
 
 #include "base/memory.h"
 #include "engine/backend.h"
+#include "engine/draft_params.h"
 #include "engine/fit.h"
+#include "engine/remote.h"
 
 struct model {
-    struct llama_model *handle; // owned
+    struct llama_model *handle; // owned, unless this is a head in its model's file
     struct vocab *vocab;        // owned
     struct params params;
     struct model_file file;
     struct model_facts facts;
+    struct model *drafter; // owned, or NULL
+    enum drafter_kind kind;
 };
 
 static bool keep_loading(float progress, void *stop) {
@@ -64,18 +68,66 @@ static struct model_facts gather_facts(struct model *model, const char *path) {
     };
 }
 
+static bool choose_params(struct model *model, const struct engine_options *options, struct error *error) {
+    return params_for_model(&model->params, options, error) &&
+           params_for_context(&model->params, options, &model->file, error);
+}
+
+static const char *drafter_path(const struct engine_options *options) {
+    return options->drafts.model_path ? options->drafts.model_path : options->model_path;
+}
+
+static bool plan_drafter(struct model *model, const struct engine_options *options, struct error *error) {
+    struct model *drafter = model->drafter = alloc_zeroed(1, sizeof *drafter);
+    if (!model_file_inspect(drafter_path(options), &drafter->file, error) ||
+        !drafter_classify(&options->drafts, &model->file, &drafter->file, &drafter->kind, error))
+        return false;
+    struct engine_options own = drafter_options(options, drafter->kind);
+    if (!choose_params(drafter, &own, error))
+        return false;
+    params_for_drafter(&model->params, &drafter->params, &options->drafts, drafter->kind);
+    return true;
+}
+
+static bool load_drafter(struct model *model, const struct engine_options *options, struct error *error) {
+    struct model *drafter = model->drafter;
+    struct engine_options own = drafter_options(options, drafter->kind);
+    drafter->params.context.n_ctx = model->params.context.n_ctx;
+    if (!options->drafts.model_path)
+        drafter->handle = model->handle;
+    else if (!load_weights(drafter, &own, error) || !drafter_suits(model->handle, drafter->handle, drafter->kind, error))
+        return false;
+    drafter->facts = gather_facts(drafter, own.model_path);
+    return true;
+}
+
+static bool fit(struct model *model, const struct engine_options *options, struct error *error) {
+    struct model *drafter = model->drafter;
+    struct fit_companion companion = {0};
+    if (drafter)
+        companion = (struct fit_companion){drafter_path(options), &drafter->params, options->drafts.model_path ? drafter->file.bytes : 0};
+    if (!fit_params(&model->params, options, &model->file, &companion, error))
+        return false;
+    params_for_checking(&model->params, &options->drafts, drafter ? drafter->kind : DRAFTER_NONE);
+    return true;
+}
+
 static bool load(struct model *model, const struct engine_options *options, struct error *error) {
-    if (!backend_start(error))
+    if (!backend_start(error) || !remote_add_devices(options->remote_servers, error))
         return false;
     if (!model_file_inspect(options->model_path, &model->file, error))
         return fail_within(error, "model %s", options->model_path);
     start_numa(options->numa);
-    if (!params_for_model(&model->params, options, error) ||
-        !params_for_context(&model->params, options, &model->file, error) ||
-        !fit_params(&model->params, options, &model->file, error))
+    if (!choose_params(model, options, error))
+        return false;
+    if ((options->drafts.head || options->drafts.model_path) && !plan_drafter(model, options, error))
+        return fail_within(error, "drafts from %s", drafter_path(options));
+    if (!fit(model, options, error))
         return false;
     if (!load_weights(model, options, error))
         return fail_within(error, "model %s", options->model_path);
+    if (model->drafter && !load_drafter(model, options, error))
+        return fail_within(error, "drafts from %s", drafter_path(options));
     model->vocab = vocab_new(model->handle);
     model->facts = gather_facts(model, options->model_path);
     return true;
@@ -89,14 +141,23 @@ struct model *model_load(const struct engine_options *options, struct error *err
     return NULL;
 }
 
-void model_free(struct model *model) {
-    if (!model)
-        return;
+static void free_one(struct model *model) {
     if (model->vocab)
         vocab_free(model->vocab);
     llama_model_free(model->handle);
     arena_free(&model->params.arena);
     free(model);
+}
+
+void model_free(struct model *model) {
+    if (!model)
+        return;
+    if (model->drafter) {
+        if (model->drafter->handle == model->handle)
+            model->drafter->handle = NULL;
+        free_one(model->drafter);
+    }
+    free_one(model);
 }
 
 const struct model_facts *model_facts(const struct model *model) {
@@ -118,4 +179,12 @@ struct llama_model *model_handle(const struct model *model) {
 
 const struct llama_context_params *model_context_params(const struct model *model) {
     return &model->params.context;
+}
+
+const struct model *model_drafter(const struct model *model) {
+    return model->drafter;
+}
+
+enum drafter_kind model_drafter_kind(const struct model *drafter) {
+    return drafter->kind;
 }

@@ -33,6 +33,17 @@ const struct vocab *model_vocab(const struct model *model);
 bool model_metadata(const struct model *model, const char *key, char *value, size_t size);
 
 // For engine/ only.
+enum drafter_kind {
+    DRAFTER_NONE,
+    DRAFTER_MODEL,     // a model of its own
+    DRAFTER_HEAD,      // it reads the model's hidden rows, and has a KV cache of its own
+    DRAFTER_ASSISTANT, // a head that reads the model's KV cache too, as Gemma 4's does
+};
+
+// The head or draft model, which has no vocabulary of ours; or NULL.
+const struct model *model_drafter(const struct model *model);
+enum drafter_kind model_drafter_kind(const struct model *drafter);
+
 struct llama_context_params;
 struct llama_model *model_handle(const struct model *model);
 const struct llama_context_params *model_context_params(const struct model *model);

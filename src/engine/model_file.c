@@ -65,8 +65,16 @@ static uint64_t bytes_needed(const struct gguf_context *header) {
     return needed;
 }
 
-// The header of one whole file, whose size is added to `bytes`. The caller frees it.
-static struct gguf_context *open_part(const char *path, uint64_t *bytes, struct error *error) {
+static void note_layers(const struct gguf_context *header, struct model_file *file) {
+    for (int64_t i = 0; i < gguf_get_n_tensors(header); i++) {
+        const char *name = gguf_get_tensor_name(header, i);
+        file->has_trunk |= text_starts_with(text_of(name), TEXT("blk.0."));
+        file->has_head |= strstr(name, "nextn.") != NULL;
+    }
+}
+
+// The header of one whole part, whose size and layers are added to `file`. The caller frees it.
+static struct gguf_context *open_part(const char *path, struct model_file *file, struct error *error) {
     uint64_t size = 0;
     if (!check_magic(path, &size, error))
         return NULL;
@@ -83,11 +91,12 @@ static struct gguf_context *open_part(const char *path, uint64_t *bytes, struct 
         gguf_free(header);
         return NULL;
     }
-    *bytes += size;
+    file->bytes += size;
+    note_layers(header, file);
     return header;
 }
 
-static bool add_other_parts(const char *path, const struct gguf_context *first, uint64_t *bytes, struct error *error) {
+static bool add_other_parts(const char *path, const struct gguf_context *first, struct model_file *file, struct error *error) {
     int count = (int)number_of(first, "split", "count", 1);
     char prefix[PATH_MAX], part_path[PATH_MAX];
     if (count > 1 && !llama_split_prefix(prefix, sizeof prefix, path, 0, count))
@@ -95,7 +104,7 @@ static bool add_other_parts(const char *path, const struct gguf_context *first, 
                     count, count);
     for (int i = 1; i < count; i++) {
         llama_split_path(part_path, sizeof part_path, prefix, i, count);
-        struct gguf_context *part = open_part(part_path, bytes, error);
+        struct gguf_context *part = open_part(part_path, file, error);
         if (!part)
             return fail_within(error, "its part %s", part_path);
         gguf_free(part);
@@ -134,12 +143,12 @@ static void read_sizes(const struct gguf_context *header, struct model_file *fil
 
 bool model_file_inspect(const char *path, struct model_file *file, struct error *error) {
     *file = (struct model_file){0};
-    struct gguf_context *header = open_part(path, &file->bytes, error);
+    struct gguf_context *header = open_part(path, file, error);
     if (!header)
         return false;
     snprintf(file->architecture, sizeof file->architecture, "%s", string_of(header, "general.architecture"));
     read_sizes(header, file);
-    bool ok = add_other_parts(path, header, &file->bytes, error) && check_purpose(header, file->architecture, error);
+    bool ok = add_other_parts(path, header, file, error) && check_purpose(header, file->architecture, error);
     gguf_free(header);
     return ok;
 }

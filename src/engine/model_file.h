@@ -10,6 +10,7 @@ struct model_file {
     uint64_t bytes;           // of all its parts
     int trained_context;      // 0 if it states none
     int key_size, value_size; // of one attention head; 0 if it states none, or has none
+    bool has_trunk, has_head; // the layers of a model, and those of a head for multi-token prediction
 };
 
 // Fails unless `path` is a whole model that generates text, or the first part of one.

@@ -37,6 +37,22 @@ struct placement_options {
     bool no_kv_offload, no_op_offload, no_host_buffer, no_repack;
 };
 
+// Where guesses at the next tokens come from.
+struct draft_options {
+    bool suffixes;          // text that the request or the tenant's tree already has
+    bool head;              // a head for multi-token prediction, in the model's file or in `model_path`
+    const char *model_path; // a draft model, or a head
+    int longest;            // tokens from a head or draft model, or from suffixes if there is neither
+    int longest_suffix;
+    int shortest;            // a head's or draft model's draft is dropped if it is shorter
+    float least_probability; // and ends before a token that it thinks less likely
+    bool fixed;              // drafts are as long as allowed, whatever they cost
+
+    int threads, batch_threads, micro_batch;
+    const char *key_type, *value_type;
+    struct placement_options placement;
+};
+
 struct fit_options {
     bool off;
     const char *margins; // MiB to leave free on each device, separated by commas
@@ -66,7 +82,9 @@ struct engine_options {
 
     struct rope_options rope;
     struct placement_options placement;
+    const char *remote_servers; // HOST:PORT of RPC servers, separated by commas
     struct fit_options fit;
+    struct draft_options drafts;
 
     const atomic_bool *stop; // once true, loading gives up with ERROR_UNAVAILABLE
 };

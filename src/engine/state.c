@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "engine/context.h"
+#include "engine/draft.h"
 
 #define PARTIAL LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY
 
@@ -44,13 +44,13 @@ static void end_transfers(struct engine *engine) {
 
 // Ends a blob with an empty window and no recurrent state. Loading it leaves a sequence's window as it is.
 static void append_empty_rest(struct engine *engine, struct buffer *blob) {
-    if (engine->shape.layout.window_row_bytes)
+    if (engine->layout.window_row_bytes)
         section_write(&engine->window_format, &(struct row_runs){0}, 0, 0, blob);
     buffer_append_text(blob, buffer_text(&engine->no_state));
 }
 
 static bool drop_recurrent_state(struct engine *engine, int sequence) {
-    if (!engine->shape.layout.state_bytes)
+    if (!engine->layout.state_bytes)
         return true;
     struct buffer *blob = start_blob(engine);
     append_empty_rest(engine, blob);
@@ -87,30 +87,45 @@ static bool save_runs(struct engine *engine, int slot, bool window, const struct
 }
 
 // A state blob is the whole blob when the memory is opaque, else the header and the recurrent part.
-static bool save_state(struct engine *engine, int slot, struct blob *state) {
-    const struct memory_layout *layout = &engine->shape.layout;
+static bool save_state(struct engine *engine, int slot, struct state_part state) {
+    const struct memory_layout *layout = &engine->layout;
     if (!layout->window_row_bytes)
-        return llama_state_seq_get_data_ext(engine->context, state->data, state->size, slot,
-                                            layout->kind == MEMORY_OPAQUE ? 0 : PARTIAL) == state->size;
+        return llama_state_seq_get_data_ext(engine->context, state.data, state.size, slot,
+                                            layout->kind == MEMORY_OPAQUE ? 0 : PARTIAL) == state.size;
     struct text rest;
-    if (!read_runs(engine, slot, true, NULL, 0, &rest) || BLOB_HEADER_BYTES + rest.size != state->size)
+    if (!read_runs(engine, slot, true, NULL, 0, &rest) || BLOB_HEADER_BYTES + rest.size != state.size)
         return false;
-    memcpy(state->data, engine->blob_header, BLOB_HEADER_BYTES);
-    memcpy(state->data + BLOB_HEADER_BYTES, rest.data, rest.size);
+    memcpy(state.data, engine->blob_header, BLOB_HEADER_BYTES);
+    memcpy(state.data + BLOB_HEADER_BYTES, rest.data, rest.size);
     return true;
 }
 
-size_t engine_state_bytes(struct engine *engine, int slot) {
-    const struct memory_layout *layout = &engine->shape.layout;
+size_t context_state_bytes(struct engine *engine, int slot) {
+    const struct memory_layout *layout = &engine->layout;
     return layout->kind == MEMORY_OPAQUE ? llama_state_seq_get_size(engine->context, slot) : layout->state_bytes;
+}
+
+size_t engine_state_bytes(struct engine *engine, int slot) {
+    return context_state_bytes(engine, slot) + (engine->drafter ? drafter_state_bytes(engine->drafter, slot) : 0);
+}
+
+bool context_save(struct engine *engine, int slot, const struct row_runs *rows, const struct row_runs *window, struct state_part state) {
+    bool saved = (!engine->layout.row_bytes || save_runs(engine, slot, false, rows)) && save_runs(engine, slot, true, window) &&
+                 (!state.size || save_state(engine, slot, state));
+    end_transfers(engine);
+    return saved;
 }
 
 bool engine_save(struct engine *engine, int slot, struct snapshot *snapshot) {
     assert(snapshot->length == engine_length(engine, slot));
-    bool saved = save_runs(engine, slot, false, &snapshot->rows) && save_runs(engine, slot, true, &snapshot->window) &&
-                 (!snapshot->state || save_state(engine, slot, snapshot->state));
-    end_transfers(engine);
-    return saved;
+    struct state_part own = {0}, rest = {0};
+    if (snapshot->state) {
+        size_t drafters = engine->drafter ? drafter_state_bytes(engine->drafter, slot) : 0;
+        own = (struct state_part){snapshot->state->data, snapshot->state->size - drafters};
+        rest = (struct state_part){own.data + own.size, drafters};
+    }
+    return (!engine->drafter || drafter_save(engine->drafter, slot, &snapshot->rows, rest)) &&
+           context_save(engine, slot, &snapshot->rows, &snapshot->window, own);
 }
 
 static bool borrow_rows(struct engine *engine, int slot, int donor, int rows) {
@@ -131,7 +146,7 @@ static bool load_piece(struct engine *engine, int sequence, const struct row_run
 }
 
 static bool load_rows(struct engine *engine, int slot, const struct row_runs *runs, int first, int end) {
-    size_t row_bytes = engine->shape.layout.row_bytes;
+    size_t row_bytes = engine->layout.row_bytes;
     if (!row_bytes || first == end)
         return true;
     if (!engine->shape.unified)
@@ -148,13 +163,10 @@ static bool load_rows(struct engine *engine, int slot, const struct row_runs *ru
     return loaded;
 }
 
-static bool load_checkpoint(struct engine *engine, int slot, const struct snapshot *snapshot) {
-    const struct memory_layout *layout = &engine->shape.layout;
+static bool load_checkpoint(struct engine *engine, int slot, const struct snapshot *snapshot, struct text state) {
+    const struct memory_layout *layout = &engine->layout;
     if (layout->kind == MEMORY_DENSE)
         return true;
-    struct text state = {0};
-    if (snapshot->state)
-        state = (struct text){(const char *)snapshot->state->data, snapshot->state->size};
     if (layout->kind == MEMORY_OPAQUE)
         return state.size && engine_set_blob(engine, slot, 0, state);
     if (state.size != layout->state_bytes)
@@ -170,16 +182,25 @@ static bool load_checkpoint(struct engine *engine, int slot, const struct snapsh
     return engine_set_blob(engine, slot, PARTIAL, buffer_text(blob));
 }
 
+bool context_restore(struct engine *engine, int slot, const struct snapshot *snapshot, struct text state, int donor, int borrowed) {
+    ledger_borrow(&engine->ledger, slot, donor, borrowed);
+    ledger_resize(&engine->ledger, slot, snapshot->length);
+    bool restored = borrow_rows(engine, slot, donor, engine->layout.row_bytes ? borrowed : 0) &&
+                    load_rows(engine, slot, &snapshot->rows, borrowed, snapshot->length) &&
+                    load_checkpoint(engine, slot, snapshot, state) &&
+                    llama_memory_seq_pos_max(engine->memory, slot) == snapshot->length - 1;
+    end_transfers(engine);
+    return restored;
+}
+
 bool engine_restore(struct engine *engine, int slot, const struct snapshot *snapshot, int donor, int borrowed) {
     assert(borrowed <= MIN(snapshot->length, engine_length(engine, donor)));
     assert(borrowed == 0 || (engine->shape.layout.row_bytes && (engine->shape.unified || donor == slot)));
-    ledger_borrow(&engine->ledger, slot, donor, borrowed);
-    ledger_resize(&engine->ledger, slot, snapshot->length);
-    bool restored = borrow_rows(engine, slot, donor, borrowed) &&
-                    load_rows(engine, slot, &snapshot->rows, borrowed, snapshot->length) &&
-                    load_checkpoint(engine, slot, snapshot) &&
-                    llama_memory_seq_pos_max(engine->memory, slot) == snapshot->length - 1;
-    end_transfers(engine);
+    struct text state = TEXT("");
+    if (snapshot->state)
+        state = (struct text){(const char *)snapshot->state->data, snapshot->state->size};
+    bool restored = (!engine->drafter || drafter_restore(engine->drafter, slot, snapshot, donor, borrowed, &state)) &&
+                    context_restore(engine, slot, snapshot, state, donor, borrowed);
     if (!restored)
         engine_cut(engine, slot, 0);
     return restored;

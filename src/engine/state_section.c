@@ -83,7 +83,13 @@ bool section_learn(struct section_format *format, struct section_variant variant
             return false;
         format->row_bytes += format->blocks[i].row_bytes;
     }
+    format->row_stride = format->row_bytes;
     return leave_streams(bytes, streams_left);
+}
+
+static uint8_t *find_row(const struct section_format *format, const struct row_run *runs, size_t count, int position) {
+    uint8_t *row = row_runs_find(runs, count, format->row_stride, position);
+    return row ? row + format->row_offset : NULL;
 }
 
 void section_format_free(struct section_format *format) {
@@ -149,7 +155,7 @@ bool section_read(const struct section_format *format, struct text *bytes, const
         missing += runs[i].count;
     uint8_t **rows = alloc_zeroed(cells, sizeof *rows);
     for (size_t i = 0; i < cells; i++, cell += format->cell_bytes) {
-        rows[i] = row_runs_find(runs, count, format->row_bytes, (int)load_u32(cell));
+        rows[i] = find_row(format, runs, count, (int)load_u32(cell));
         if (!rows[i])
             continue;
         // The sequence id is ignored on loading. Zeroing it makes a row the same whichever slot computed it.
@@ -181,7 +187,7 @@ bool section_write(const struct section_format *format, const struct row_runs *r
     uint8_t **rows = alloc_zeroed(cells, sizeof *rows);
     bool whole = true;
     for (uint32_t i = 0; whole && i < cells; i++) {
-        rows[i] = row_runs_find(runs->items, runs->count, format->row_bytes, first + (int)i);
+        rows[i] = find_row(format, runs->items, runs->count, first + (int)i);
         whole = rows[i] != NULL;
     }
     if (whole) {

@@ -36,6 +36,7 @@ struct section_format {
     struct section_block *blocks; // owned
     size_t block_count;
     size_t row_bytes; // of our row
+    size_t row_stride, row_offset; // the size of a stored row, which may hold a drafter's too, and where ours starts
 };
 
 // Learns the format from a section of exactly `cells` cells at the start of `bytes`, and moves `bytes` past it.

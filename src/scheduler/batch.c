@@ -1,4 +1,4 @@
-// One round of decoding: the next token of every reply, and a batch of some prompt.
+// One round of decoding: the next tokens of every reply, and a batch of some prompt.
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
@@ -16,17 +16,20 @@ struct batch {
     int tokens;
     bool warming;    // it is then the only span
     int read_tokens; // those of `tokens` that belong to prompts
+    int drafted;     // and those that are guesses
 };
 
-static void add_span(struct batch *batch, const struct slot *slot, struct batch_end end) {
-    const struct task *task = slot->task;
-    int count = end.position - slot->tokens.count;
+static void empty(struct batch *batch) {
+    batch->count = batch->tokens = batch->read_tokens = batch->drafted = 0;
+}
+
+static void add_span(struct batch *batch, const struct slot *slot, struct span span, struct batch_end end) {
     batch->ends[batch->count] = end;
-    batch->spans[batch->count++] =
-        (struct span){slot->id, task->tokens.ids + slot->tokens.count, count, end.position == task->tokens.count};
-    batch->warming = task->warming;
-    batch->tokens += count;
-    batch->read_tokens += task_is_reading(slot) ? count : 0;
+    batch->spans[batch->count++] = span;
+    batch->warming = slot->task->warming;
+    batch->tokens += span.count;
+    batch->drafted += span.drafted;
+    batch->read_tokens += task_is_reading(slot) ? span.count : 0;
 }
 
 static bool in_batch(const struct batch *batch, const struct slot *slot) {
@@ -36,11 +39,38 @@ static bool in_batch(const struct batch *batch, const struct slot *slot) {
     return false;
 }
 
-static void add_replies(struct scheduler *scheduler, struct batch *batch) {
+static bool joins(const struct engine_shape *shape, const struct batch *batch, const struct span *span) {
+    if (batch->count == 0)
+        return true;
+    const struct span *last = &batch->spans[batch->count - 1];
+    bool drafts = batch->drafted || span->drafted;
+    int limit = drafts ? MIN(shape->call_tokens, shape->draft_limits.call_tokens) : shape->call_tokens;
+    bool neighbours = span->slot - batch->spans[0].slot == batch->count;
+    return batch->tokens + span->count <= limit && (shape->mixes_lengths || span->count == last->count) &&
+           (!drafts || shape->unified || neighbours);
+}
+
+// Fills an empty batch with replies that are due. Returns whether some are left for another call.
+static bool add_replies(struct scheduler *scheduler, struct batch *batch) {
+    bool left = false;
     FOR_EACH_SLOT (slot, scheduler) {
-        if (slot->task && !task_is_reading(slot) && batch->tokens < scheduler->shape->call_tokens)
-            add_span(batch, slot, (struct batch_end){.position = slot->tokens.count + 1});
+        if (!slot->task || !slot->task->round.due)
+            continue;
+        struct round *round = &slot->task->round;
+        int end = slot->tokens.count + round->span.count;
+        struct span span = {slot->id, round->span.ids, round->span.count, end >= slot->task->tokens.count, round->drafted};
+        if (!joins(scheduler->shape, batch, &span)) {
+            left = true;
+        } else if (draft_prepare(scheduler, &span)) {
+            round->due = false;
+            add_span(batch, slot, span, (struct batch_end){end, !span.wants_logits, CHECKPOINT_REPLY_PART});
+        } else {
+            round->span.count -= round->drafted;
+            round->drafted = 0;
+            left = true;
+        }
     }
+    return left;
 }
 
 static struct slot *next_reader(struct scheduler *scheduler, const struct batch *batch) {
@@ -73,7 +103,9 @@ static void add_prompts(struct scheduler *scheduler, struct batch *batch) {
         struct batch_end end = {.position = MIN(reading->end, slot->tokens.count + limit - batch->tokens)};
         if (slot->cached && !slot->task->warming && scheduler->shape->layout.kind != MEMORY_DENSE)
             end = placement_next(reading, &scheduler->costs, slot->tokens.count, limit - batch->tokens);
-        add_span(batch, slot, end);
+        struct span span = {slot->id, slot->task->tokens.ids + slot->tokens.count, end.position - slot->tokens.count,
+                            end.position == slot->task->tokens.count, 0};
+        add_span(batch, slot, span, end);
         if (!scheduler->shape->mixes_lengths)
             break;
     }
@@ -81,7 +113,10 @@ static void add_prompts(struct scheduler *scheduler, struct batch *batch) {
 
 static void count_batch(struct scheduler *scheduler, const struct batch *batch, double seconds) {
     struct scheduler_status *status = &scheduler->status;
-    costs_note_batch(&scheduler->costs, batch->tokens, seconds);
+    if (!batch->drafted && (batch->read_tokens || batch->tokens == batch->count))
+        costs_note_batch(&scheduler->costs, batch->tokens, seconds);
+    if (!batch->read_tokens && (batch->drafted || batch->tokens == batch->count))
+        draft_note_call(&scheduler->draft_costs, batch->tokens, batch->drafted, seconds);
     if (batch->warming) {
         status->warmed_tokens += (uint64_t)batch->tokens;
         return;
@@ -94,27 +129,23 @@ static void count_batch(struct scheduler *scheduler, const struct batch *batch, 
     status->generation_seconds += seconds * (1 - read_share);
 }
 
-static void accept_batch(struct scheduler *scheduler, const struct batch *batch) {
-    for (int i = 0; i < batch->count; i++) {
-        const struct span *span = &batch->spans[i];
-        struct slot *slot = &scheduler->slots[span->slot];
-        tokens_append(&slot->tokens, span->tokens, span->count);
-        scheduler->status.longest_sequence = MAX(scheduler->status.longest_sequence, slot->tokens.count);
-        task_report_progress(slot);
-        if (span->wants_logits) {
-            task_advance(scheduler, slot, engine_logits(scheduler->engine, slot->id));
-            continue;
-        }
-        bool due = !batch->warming && persist_is_due(scheduler, slot);
-        if (batch->ends[i].checkpoint || due)
-            slot_save_checkpoint(scheduler, slot,
-                                 due ? MAX(batch->ends[i].kind, CHECKPOINT_MESSAGE) : batch->ends[i].kind, NULL);
-        int unsaved = slot->tokens.count - MAX(slot->rows_offered, slot->task->reading.start);
-        if (due || (scheduler->shape->unified && unsaved >= UNSAVED_ROWS))
-            slot_save_rows(scheduler, slot);
-        if (due)
-            persist_slot(scheduler, slot, true);
+static void accept_span(struct scheduler *scheduler, const struct span *span, struct batch_end end) {
+    struct slot *slot = &scheduler->slots[span->slot];
+    tokens_append(&slot->tokens, span->tokens, span->count);
+    scheduler->status.longest_sequence = MAX(scheduler->status.longest_sequence, slot->tokens.count);
+    task_report_progress(slot);
+    if (span->wants_logits) {
+        task_advance(scheduler, slot, engine_logits(scheduler->engine, slot->id));
+        return;
     }
+    bool due = !slot->task->warming && persist_is_due(scheduler, slot);
+    if (end.checkpoint || due)
+        slot_save_checkpoint(scheduler, slot, due ? MAX(end.kind, CHECKPOINT_MESSAGE) : end.kind, NULL);
+    int unsaved = slot->tokens.count - MAX(slot->rows_offered, slot->task->reading.start);
+    if (due || (scheduler->shape->unified && unsaved >= UNSAVED_ROWS))
+        slot_save_rows(scheduler, slot);
+    if (due)
+        persist_slot(scheduler, slot, true);
 }
 
 static void retry_task(struct scheduler *scheduler, struct slot *slot) {
@@ -147,19 +178,54 @@ static void relieve(struct scheduler *scheduler) {
         retry_task(scheduler, youngest);
 }
 
+static bool was_emptied(struct scheduler *scheduler, const struct slot *slot) {
+    return engine_length(scheduler->engine, slot->id) != slot->tokens.count;
+}
+
+static void restart(struct scheduler *scheduler, struct slot *slot) {
+    slot_clear(scheduler, slot);
+    if (slot->task)
+        retry_task(scheduler, slot);
+}
+
 static void recover(struct scheduler *scheduler, const struct batch *batch) {
     log_line(LOG_WARNING, "the engine failed on a batch of %d tokens; its requests go on from the cache",
              batch->tokens);
     FOR_EACH_SLOT (slot, scheduler) {
-        if (engine_length(scheduler->engine, slot->id) == slot->tokens.count && !in_batch(batch, slot))
-            continue;
-        slot_clear(scheduler, slot);
-        if (slot->task)
-            retry_task(scheduler, slot);
+        if (was_emptied(scheduler, slot) || in_batch(batch, slot))
+            restart(scheduler, slot);
     }
 }
 
-static void run(struct scheduler *scheduler, const struct batch *batch) {
+// Drafts are checked first and concluded last: a reply that ends inside one may decode again, which ends the life of
+// the logits and of the means to take a draft back.
+static void accept_batch(struct scheduler *scheduler, const struct batch *batch) {
+    struct verdict verdicts[SCHEDULER_MAX_SLOTS];
+    const int count = batch->count;
+    for (int i = 0; i < count; i++)
+        if (batch->spans[i].drafted)
+            verdicts[i] = draft_check(scheduler, &scheduler->slots[batch->spans[i].slot], &batch->spans[i]);
+    for (int i = 0; i < count; i++)
+        if (!batch->spans[i].drafted)
+            accept_span(scheduler, &batch->spans[i], batch->ends[i]);
+    if (!batch->drafted)
+        return;
+    for (int i = 0; i < count; i++) {
+        struct slot *slot = &scheduler->slots[batch->spans[i].slot];
+        if (!batch->spans[i].drafted || (was_emptied(scheduler, slot) && !verdicts[i].ends))
+            continue;
+        if (was_emptied(scheduler, slot))
+            slot_clear(scheduler, slot);
+        task_conclude(scheduler, slot, verdicts[i], NULL);
+    }
+    FOR_EACH_SLOT (slot, scheduler) {
+        if (was_emptied(scheduler, slot))
+            restart(scheduler, slot);
+    }
+}
+
+// Leaves the batch empty.
+static void run(struct scheduler *scheduler, struct batch *batch) {
     if (batch->count == 0)
         return;
     double start = clock_now();
@@ -175,16 +241,17 @@ static void run(struct scheduler *scheduler, const struct batch *batch) {
         recover(scheduler, batch);
         break;
     }
+    empty(batch);
 }
 
 void batch_run(struct scheduler *scheduler) {
     struct batch batch; // too large to zero for every token
-    batch.count = batch.tokens = batch.read_tokens = 0;
-    add_replies(scheduler, &batch);
-    if (!scheduler->shape->mixes_lengths) {
+    empty(&batch);
+    draft_plan(scheduler);
+    while (add_replies(scheduler, &batch))
         run(scheduler, &batch);
-        batch.count = batch.tokens = batch.read_tokens = 0;
-    }
+    if (!scheduler->shape->mixes_lengths)
+        run(scheduler, &batch);
     scheduler->shortest_first = !scheduler->shortest_first;
     add_prompts(scheduler, &batch);
     run(scheduler, &batch);

@@ -1,7 +1,8 @@
 // The inside of `struct scheduler`. Only the scheduler's thread touches a field unless its comment names the lock.
 //
 // Invariants between steps:
-// - A slot's `tokens` are exactly what the engine has consumed there, and a prefix of its task's.
+// - A slot's `tokens` are exactly what the engine has consumed there, and a prefix of its task's. A reply has one
+//   unread token, or more if a rejected draft took the slot back to a mark.
 // - The path that the cache holds for a slot is a prefix of its tokens, and all of them when the slot is idle.
 // - A task is in one place: the inbox, the waiting list or a slot.
 #pragma once
@@ -9,8 +10,17 @@
 #include <pthread.h>
 
 #include "cache/placement.h"
+#include "scheduler/draft_policy.h"
 #include "scheduler/scheduler.h"
 #include "store/store.h"
+
+// What a reply has the engine read in the present round.
+struct round {
+    bool due;           // it has not been in a call yet
+    struct tokens span; // its unread tokens, then a draft
+    int drafted;
+    bool from_model;
+};
 
 // A job from its submission to its end.
 struct task {
@@ -30,6 +40,9 @@ struct task {
     enum tier loaded_from; // the furthest tier that the load drew on
     bool load_failed;      // a tier did not deliver what it had listed, or could not be asked
     bool load_declined;    // reading was expected to be quicker
+    struct round round;
+    struct suffix *suffix; // owned, or NULL until the first search
+    int checkpoint_at;     // a boundary in the reply that the slot was taken back past
     int failures;
     double admitted_at;
     double answering_since;
@@ -59,6 +72,7 @@ struct scheduler {
     struct handover *handovers;       // owned; finished jobs that wait for the shared tier
     uint8_t wrong_guesses[256];       // in a row, by a hash of the client
     struct costs costs;
+    struct draft_costs draft_costs;
     bool shortest_first; // alternates, so that neither short nor long prompts starve
     struct scheduler_status status;
 
@@ -83,12 +97,22 @@ struct scheduler {
 void scheduler_wake(void *scheduler); // from any thread
 void scheduler_publish(struct scheduler *scheduler);
 
+// What the listener made of one row of logits.
+struct verdict {
+    int position; // the tokens that the logits followed
+    bool ends;
+    enum job_end end;
+    bool checkpoint; // the state at `position` is worth keeping as a boundary
+};
+
 // task.c: a task's life in a slot.
 struct task *task_new(struct job *job);
 struct cache_key task_key(const struct task *task);
 int task_unread(const struct slot *slot);
 bool task_is_reading(const struct slot *slot);
 void task_report_progress(const struct slot *slot);
+struct verdict task_sample(struct scheduler *scheduler, struct slot *slot, const float *logits);
+void task_conclude(struct scheduler *scheduler, struct slot *slot, struct verdict verdict, const float *logits);
 void task_advance(struct scheduler *scheduler, struct slot *slot, const float *logits);
 void task_finish(struct scheduler *scheduler, struct slot *slot, enum job_end end);
 void task_requeue(struct scheduler *scheduler, struct slot *slot);
@@ -122,6 +146,11 @@ struct plan plan_task(struct scheduler *scheduler, const struct task *task);
 // admit.c: gives slots to waiting tasks.
 bool admit_waiting(struct scheduler *scheduler);
 bool admit_warming(struct scheduler *scheduler, struct task *task, int unread_min);
+
+// draft.c: guesses at the next tokens of replies.
+void draft_plan(struct scheduler *scheduler);
+bool draft_prepare(struct scheduler *scheduler, const struct span *span);
+struct verdict draft_check(struct scheduler *scheduler, struct slot *slot, const struct span *span);
 
 // batch.c: one round of decoding for the tasks in slots.
 void batch_run(struct scheduler *scheduler);

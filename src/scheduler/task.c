@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "cache/suffix.h"
 #include "scheduler/internal.h"
 
 struct task *task_new(struct job *job) {
@@ -22,7 +23,7 @@ int task_unread(const struct slot *slot) {
     return slot->task->tokens.count - slot->tokens.count;
 }
 
-// Whether it has a prompt to read, or after a swap its own reply, rather than just its latest token.
+// Whether it has a prompt to read, or after a swap its own reply, rather than just its latest tokens.
 bool task_is_reading(const struct slot *slot) {
     return slot->task && slot->tokens.count < slot->task->reading.end;
 }
@@ -42,6 +43,8 @@ void task_report_progress(const struct slot *slot) {
 static void free_task(struct task *task) {
     reading_free(&task->reading);
     tokens_free(&task->tokens);
+    tokens_free(&task->round.span);
+    suffix_free(task->suffix);
     free(task);
 }
 
@@ -66,6 +69,18 @@ static void leave_slot(struct scheduler *scheduler, struct slot *slot) {
         slot_clear(scheduler, slot);
 }
 
+// A reply that ended inside a draft may have taken its slot back to a mark, and the next turn starts at its end.
+static void read_rest(struct scheduler *scheduler, struct slot *slot) {
+    struct span span = {slot->id, slot->task->tokens.ids + slot->tokens.count, task_unread(slot), false, 0};
+    if (!slot->cached || slot->tokens.count == 0 || span.count == 0)
+        return;
+    enum decode_result result = engine_decode(scheduler->engine, &span, 1);
+    if (result == DECODE_DONE)
+        tokens_append(&slot->tokens, span.tokens, span.count);
+    else if (result == DECODE_FAILED)
+        slot_clear(scheduler, slot);
+}
+
 // `logits` are those of the prompt's end if they are still to be saved. The client is answered before any copy.
 static void finish(struct scheduler *scheduler, struct slot *slot, enum job_end end, const float *logits) {
     struct task *task = slot->task;
@@ -77,6 +92,8 @@ static void finish(struct scheduler *scheduler, struct slot *slot, enum job_end 
     task->job = NULL;
     if (logits && !task->warming)
         slot_save_checkpoint(scheduler, slot, CHECKPOINT_PROMPT_END, logits);
+    if (end == JOB_STOPPED || end == JOB_CONTEXT_FULL)
+        read_rest(scheduler, slot);
     leave_slot(scheduler, slot);
     if (hands_over)
         persist_hand_over(scheduler, slot, job);
@@ -99,6 +116,7 @@ void task_requeue(struct scheduler *scheduler, struct slot *slot) {
     leave_slot(scheduler, slot);
     slot_clear(scheduler, slot);
     task->load_tried = false;
+    task->checkpoint_at = 0;
     reading_free(&task->reading);
     struct task **link = &scheduler->waiting;
     while (*link && (*link)->number < task->number)
@@ -107,29 +125,44 @@ void task_requeue(struct scheduler *scheduler, struct slot *slot) {
     *link = task;
 }
 
-void task_advance(struct scheduler *scheduler, struct slot *slot, const float *logits) {
+// Gives the listener the logits after all the task's tokens, and appends its choice unless the task ends.
+struct verdict task_sample(struct scheduler *scheduler, struct slot *slot, const float *logits) {
     struct task *task = slot->task;
     struct job *job = task->job;
-    assert(task_unread(slot) == 0);
-    bool first = task->tokens.count == job->prompt_count;
-    if (first)
+    int position = task->tokens.count;
+    if (position == job->prompt_count)
         task->answering_since = clock_now();
     job->report.generation_seconds = clock_now() - task->answering_since;
     task->failures = 0;
     struct job_step step = job->listener->next(job, logits);
     if (!task->warming) {
         scheduler->status.generated_tokens++;
-        scheduler->status.slots[slot->id].generated_tokens = task->tokens.count - job->prompt_count + 1;
+        scheduler->status.slots[slot->id].generated_tokens = position - job->prompt_count + 1;
     }
-    if (step.stop || task->tokens.count + 1 >= scheduler->shape->context) {
-        finish(scheduler, slot, step.stop ? JOB_STOPPED : JOB_CONTEXT_FULL, first ? logits : NULL);
-        return;
-    }
+    if (step.stop || position + 1 >= scheduler->shape->context)
+        return (struct verdict){position, .ends = true, .end = step.stop ? JOB_STOPPED : JOB_CONTEXT_FULL};
     assert(0 <= step.token && step.token < scheduler->shape->vocab_size);
-    if (first)
-        slot_save_checkpoint(scheduler, slot, CHECKPOINT_PROMPT_END, logits);
-    else if (placement_without_split(&scheduler->costs, slot->tokens.count - task->reading.last_checkpoint,
-                                     step.boundary))
-        slot_save_checkpoint(scheduler, slot, step.boundary ? CHECKPOINT_REPLY_PART : CHECKPOINT_EDGE, NULL);
     tokens_append(&task->tokens, &step.token, 1);
+    bool keeps = step.boundary && slot->cached && scheduler->shape->layout.kind != MEMORY_DENSE;
+    return (struct verdict){position, .checkpoint = keeps && placement_without_split(&scheduler->costs, position - task->reading.last_checkpoint, true)};
+}
+
+// Ends the task or saves its state, as the verdict asks. `logits` are needed only at the end of the prompt.
+void task_conclude(struct scheduler *scheduler, struct slot *slot, struct verdict verdict, const float *logits) {
+    struct task *task = slot->task;
+    bool first = verdict.position == task->job->prompt_count;
+    if (verdict.ends)
+        finish(scheduler, slot, verdict.end, first ? logits : NULL);
+    else if (first)
+        slot_save_checkpoint(scheduler, slot, CHECKPOINT_PROMPT_END, logits);
+    else if (slot->tokens.count < verdict.position)
+        task->checkpoint_at = verdict.checkpoint ? verdict.position : 0;
+    else if (verdict.checkpoint ||
+             placement_without_split(&scheduler->costs, verdict.position - task->reading.last_checkpoint, false))
+        slot_save_checkpoint(scheduler, slot, verdict.checkpoint ? CHECKPOINT_REPLY_PART : CHECKPOINT_EDGE, NULL);
+}
+
+void task_advance(struct scheduler *scheduler, struct slot *slot, const float *logits) {
+    assert(task_unread(slot) == 0);
+    task_conclude(scheduler, slot, task_sample(scheduler, slot, logits), logits);
 }

@@ -10,7 +10,7 @@ static struct job_step next(struct job *job, const float *logits) {
     request->wrong_logits += !fake_sequence_gives(&request->cold, logits);
     if (request->reply.count == 0)
         request->first_token_at = clock_now();
-    uint64_t choice = mix(request->cold.output, request->variety);
+    uint64_t choice = fake_choice(&request->cold, request->variety);
     token_id token = (token_id)(choice % FAKE_VOCAB);
     tokens_append(&request->reply, &token, 1);
     fake_sequence_read(&request->cold, &token, 1);

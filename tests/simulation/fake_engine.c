@@ -1,6 +1,7 @@
 #include "simulation/fake_engine.h"
 
 #include <assert.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,10 +12,21 @@
 
 enum { OUTPUT_DIGITS = 4 }; // logits that spell out the 64 bits of the output, 16 in each
 
+// A slot's latest span, and its mark.
+struct latest {
+    uint64_t outputs[DRAFT_TOKENS_MAX + 1]; // counted back from the last token
+    int tokens, drafted;
+    long call;
+    int mark; // 0 if there is none
+    uint64_t marked_state;
+};
+
 struct engine {
     struct fake_settings settings;
     struct fake_sequence *slots; // owned
+    struct latest *latest; // owned; for each slot
     float *logits;               // owned; a row for each slot
+    long calls;
     struct ledger ledger;
     struct fake_counts counts;
     uint64_t random;
@@ -53,6 +65,21 @@ struct fake_settings fake_settings_for(enum memory_kind kind, bool unified) {
         .pass_seconds = 1e-3,
         .byte_seconds = 1e-9,
     };
+}
+
+void fake_add_drafts(struct fake_settings *settings, int model_tokens, int suffix_tokens, int kept_states) {
+    enum memory_kind kind = settings->shape.layout.kind;
+    settings->shape.drafts = "fake";
+    settings->shape.draft_limits = (struct draft_limits){
+        .model_tokens = model_tokens,
+        .suffix_tokens = suffix_tokens,
+        .call_tokens = 24,
+        .unmarked_tokens = kind == MEMORY_DENSE || kind == MEMORY_WINDOW ? INT_MAX : kind == MEMORY_HYBRID ? kept_states + 1 : 0,
+    };
+}
+
+uint64_t fake_choice(const struct fake_sequence *sequence, uint64_t variety) {
+    return mix(sequence->output, variety);
 }
 
 struct fake_sequence fake_sequence_new(const struct engine_shape *shape) {
@@ -111,6 +138,7 @@ struct engine *fake_open(const struct fake_settings *settings) {
     engine->random = settings->seed;
     engine->ledger = ledger_new(shape->slots);
     engine->logits = alloc_zeroed((size_t)shape->slots * (size_t)shape->vocab_size, sizeof(float));
+    engine->latest = alloc_zeroed((size_t)shape->slots, sizeof *engine->latest);
     engine->slots = alloc_zeroed((size_t)shape->slots, sizeof *engine->slots);
     for (int slot = 0; slot < shape->slots; slot++)
         engine->slots[slot] = fake_sequence_new(shape);
@@ -121,6 +149,7 @@ void engine_close(struct engine *engine) {
     for (int slot = 0; slot < engine->settings.shape.slots; slot++)
         fake_sequence_free(&engine->slots[slot]);
     free(engine->slots);
+    free(engine->latest);
     free(engine->logits);
     ledger_free(&engine->ledger);
     free(engine);
@@ -164,36 +193,56 @@ static bool fails(struct engine *engine) {
 }
 
 // Like libllama's ring, a window keeps some unforeseeable number of cells more than it needs.
-static void recycle_window(struct engine *engine, struct fake_sequence *sequence) {
-    int oldest = sequence->length - sequence->layout.window_rows - random_below(&engine->random, 64);
+static void recycle_window(struct engine *engine, struct fake_sequence *sequence, int drafted) {
+    int oldest = sequence->length - drafted - sequence->layout.window_rows - random_below(&engine->random, 64);
     while (sequence->layout.window_rows && sequence->oldest < oldest)
         sequence->window[sequence->oldest++] = 0;
 }
 
+static void read_span(struct engine *engine, const struct span *span) {
+    struct fake_sequence *sequence = &engine->slots[span->slot];
+    struct latest *latest = &engine->latest[span->slot];
+    assert(span->drafted || !latest->mark);
+    latest->tokens = span->count;
+    latest->drafted = span->drafted;
+    latest->call = span->wants_logits ? engine->calls : 0;
+    for (int i = 0; i < span->count; i++) {
+        fake_sequence_read(sequence, span->tokens + i, 1);
+        if (span->count - 1 - i <= span->drafted)
+            latest->outputs[span->count - 1 - i] = sequence->output;
+    }
+    ledger_resize(&engine->ledger, span->slot, sequence->length);
+    recycle_window(engine, sequence, span->drafted ? span->count : 0);
+}
+
 enum decode_result engine_decode(struct engine *engine, const struct span *spans, int count) {
     const struct engine_shape *shape = engine_shape(engine);
-    int tokens = 0;
+    int tokens = 0, drafted = 0, outputs = 0;
     for (int i = 0; i < count; i++) {
         assert(spans[i].count > 0 && (shape->mixes_lengths || spans[i].count == spans[0].count));
         assert(engine_length(engine, spans[i].slot) + spans[i].count <= shape->context);
         tokens += spans[i].count;
+        drafted += spans[i].drafted;
+        outputs += spans[i].wants_logits + spans[i].drafted;
     }
+    assert(!drafted || outputs <= shape->draft_limits.call_tokens + shape->slots);
+    assert(!drafted || shape->unified || spans[count - 1].slot - spans[0].slot == count - 1);
     assert(tokens <= shape->call_tokens);
     if (engine_pools_cells(shape) && tokens > engine_room(engine, 0, 0, engine_length(engine, 0))) {
         engine->counts.no_room++;
+        for (int i = 0; i < count; i++)
+            engine->latest[spans[i].slot].mark = 0;
         return DECODE_NO_ROOM;
     }
     bool failed = fails(engine);
+    engine->calls++;
     memset(engine->logits, 0, (size_t)shape->slots * (size_t)shape->vocab_size * sizeof(float));
     for (const struct span *span = spans; span < spans + count; span++) {
-        struct fake_sequence *sequence = &engine->slots[span->slot];
-        fake_sequence_read(sequence, span->tokens, span->count);
-        ledger_resize(&engine->ledger, span->slot, sequence->length);
-        recycle_window(engine, sequence);
-        for (int digit = 0; span->wants_logits && digit < OUTPUT_DIGITS; digit++)
-            engine->logits[span->slot * shape->vocab_size + digit] = output_digit(sequence->output, digit);
-        if (failed)
+        read_span(engine, span);
+        if (failed) {
+            engine->latest[span->slot].mark = 0;
             engine_cut(engine, span->slot, 0);
+        }
     }
     engine->counts.decoded_tokens += tokens;
     fake_sleep(engine->settings.pass_seconds + tokens * engine->settings.token_seconds);
@@ -204,8 +253,62 @@ void engine_set_deadline(struct engine *engine, double deadline) {
     (void)engine, (void)deadline; // its decodes take no real time
 }
 
+const float *engine_logits_before(struct engine *engine, int slot, int drafted) {
+    const struct latest *latest = &engine->latest[slot];
+    assert(latest->call == engine->calls && drafted <= latest->drafted);
+    float *logits = engine->logits + (ptrdiff_t)slot * engine->settings.shape.vocab_size;
+    for (int digit = 0; digit < OUTPUT_DIGITS; digit++)
+        logits[digit] = output_digit(latest->outputs[drafted], digit);
+    return logits;
+}
+
 const float *engine_logits(struct engine *engine, int slot) {
-    return engine->logits + (ptrdiff_t)slot * engine->settings.shape.vocab_size;
+    return engine_logits_before(engine, slot, 0);
+}
+
+int engine_propose(struct engine *engine, int slot, const struct tokens *text, int most, token_id *draft) {
+    struct fake_sequence ahead = engine->slots[slot]; // it writes only to rows past the slot's length
+    assert(0 < most && ahead.length < text->count && text->count + most <= engine->settings.shape.context);
+    fake_sequence_read(&ahead, text->ids + ahead.length, text->count - ahead.length);
+    for (int i = 0; i < most; i++) {
+        bool wrong = i + 1 == engine->settings.wrong_at || one_in(&engine->random, engine->settings.wrong_one_in);
+        draft[i] = (token_id)((fake_choice(&ahead, 0) + wrong) % FAKE_VOCAB);
+        fake_sequence_read(&ahead, &draft[i], 1);
+    }
+    fake_sleep(most * engine->settings.pass_seconds / 10);
+    return most;
+}
+
+bool engine_mark(struct engine *engine, int slot) {
+    if (fails(engine))
+        return false;
+    engine->latest[slot].mark = engine_length(engine, slot);
+    engine->latest[slot].marked_state = engine->slots[slot].state;
+    fake_sleep((double)engine_state_bytes(engine, slot) * engine->settings.byte_seconds);
+    return true;
+}
+
+int engine_take_back(struct engine *engine, int slot, int length) {
+    struct fake_sequence *sequence = &engine->slots[slot];
+    struct latest *latest = &engine->latest[slot];
+    int rejected = sequence->length - length, mark = latest->mark;
+    assert(latest->call == engine->calls && 0 <= rejected && rejected <= latest->drafted);
+    assert(mark || latest->tokens <= engine->settings.shape.draft_limits.unmarked_tokens);
+    latest->mark = 0;
+    if (rejected == 0)
+        return length;
+    if (fails(engine)) {
+        engine_cut(engine, slot, 0);
+        return 0;
+    }
+    engine->counts.marks_used += mark > 0;
+    if (mark)
+        sequence->state = latest->marked_state;
+    else if (sequence->layout.state_bytes)
+        sequence->state = mix(latest->outputs[rejected], 3);
+    resum(sequence, mark ? mark : length);
+    ledger_resize(&engine->ledger, slot, sequence->length);
+    return sequence->length;
 }
 
 size_t engine_state_bytes(struct engine *engine, int slot) {

@@ -12,6 +12,8 @@ struct fake_settings {
     double pass_seconds;
     double byte_seconds; // to copy state in or out
     int fail_one_in;     // of decodes, saves and restores; 0 for never
+    int wrong_one_in; // of the tokens that engine_propose gives; 0 for never
+    int wrong_at; // it is also wrong at this place in each draft, counted from 1
     uint64_t seed;
 };
 
@@ -19,10 +21,15 @@ struct fake_counts {
     long decoded_tokens;
     long restores;
     long no_room;
+    long marks_used;
 };
 
 // A small model of the given kind.
 struct fake_settings fake_settings_for(enum memory_kind kind, bool unified);
+
+// Turns on drafts from the fake's own drafter, which guesses fake_choice with a variety of 0, and from suffixes.
+// `kept_states` is the number of tokens by which a recurrent state can be cut.
+void fake_add_drafts(struct fake_settings *settings, int model_tokens, int suffix_tokens, int kept_states);
 
 struct engine *fake_open(const struct fake_settings *settings);
 struct fake_counts fake_counts(const struct engine *engine);
@@ -42,3 +49,6 @@ struct fake_sequence fake_sequence_new(const struct engine_shape *shape);
 void fake_sequence_free(struct fake_sequence *sequence);
 void fake_sequence_read(struct fake_sequence *sequence, const token_id *tokens, int count);
 bool fake_sequence_gives(const struct fake_sequence *sequence, const float *logits);
+
+// The number that a client makes its next token of.
+uint64_t fake_choice(const struct fake_sequence *sequence, uint64_t variety);

@@ -31,7 +31,7 @@ struct world {
 };
 
 struct totals {
-    long requests, prompt_tokens, cached_tokens, cancelled, failed, restores, no_room, warmed_tokens;
+    long requests, prompt_tokens, cached_tokens, cancelled, failed, restores, no_room, warmed_tokens, drafted, accepted, marks_used;
 };
 
 static void require(const struct world *world, bool holds, const char *fault) {
@@ -56,6 +56,13 @@ static void open_world(struct world *world, uint64_t seed) {
     world->settings.pass_seconds = one_in(random, 2) ? 1e-3 : 3e-2;
     world->settings.fail_one_in = one_in(random, 3) ? 60 : 0;
     world->settings.seed = seed;
+    if (one_in(random, 2)) {
+        int model_tokens = random_below(random, 9);
+        int suffix_tokens = random_below(random, 20);
+        fake_add_drafts(&world->settings, model_tokens, suffix_tokens, random_below(random, 4));
+        shape->draft_limits.fixed = one_in(random, 2);
+        world->settings.wrong_one_in = random_below(random, 8);
+    }
     world->engine = fake_open(&world->settings);
     struct scheduler_options options = {.cache_bytes = budgets[random_below(random, COUNT_OF(budgets))]};
     world->scheduler = scheduler_new(world->engine, &options);
@@ -118,6 +125,9 @@ static void check_request(struct world *world, struct request *request, struct t
     if (request->reply.count)
         require(world, report->cached_tokens + report->read_tokens == request->prompt.count,
                 "the counts do not add up");
+    require(world, report->accepted <= MIN(report->drafted, request->reply.count), "too many tokens were accepted");
+    totals->drafted += report->drafted;
+    totals->accepted += report->accepted;
     totals->requests++;
     totals->prompt_tokens += request->prompt.count;
     totals->cached_tokens += report->cached_tokens;
@@ -181,6 +191,7 @@ static void live(struct world *world, struct totals *totals) {
 
 static void close_world(struct world *world, struct totals *totals) {
     totals->restores += fake_counts(world->engine).restores;
+    totals->marks_used += fake_counts(world->engine).marks_used;
     totals->no_room += fake_counts(world->engine).no_room;
     totals->warmed_tokens += (long)world->scheduler->status.warmed_tokens;
     scheduler_free(world->scheduler);
@@ -204,8 +215,8 @@ int main(int argc, char **argv) {
         close_world(&world, &totals);
     }
     printf("{\"requests\": %ld, \"prompt_tokens\": %ld, \"cached_tokens\": %ld, \"cancelled\": %ld, \"failed\": %ld, "
-           "\"restores\": %ld, \"no_room\": %ld, \"warmed_tokens\": %ld}\n",
+           "\"restores\": %ld, \"no_room\": %ld, \"warmed_tokens\": %ld, \"drafted\": %ld, \"accepted\": %ld, \"marks_used\": %ld}\n",
            totals.requests, totals.prompt_tokens, totals.cached_tokens, totals.cancelled, totals.failed,
-           totals.restores, totals.no_room, totals.warmed_tokens);
+           totals.restores, totals.no_room, totals.warmed_tokens, totals.drafted, totals.accepted, totals.marks_used);
     return 0;
 }

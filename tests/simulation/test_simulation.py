@@ -18,6 +18,7 @@ def test_100000_random_requests_get_the_logits_of_a_cold_run():
     # The run proves something only if it reached these paths.
     assert totals["cached_tokens"] > totals["prompt_tokens"] / 4
     assert min(totals["restores"], totals["cancelled"], totals["no_room"], totals["warmed_tokens"]) > 100
+    assert min(totals["accepted"], totals["drafted"] - totals["accepted"], totals["marks_used"]) > 1000
 
 
 def test_the_simulation_catches_a_rule_that_is_off_by_one():
