@@ -67,7 +67,7 @@ class Model:
                 "tokenizer.ggml.eos_token_id": 2,
             }
         )
-        self.normal("token_embd.weight", (EMBD, VOCAB), 0, EMBD**-0.5 if arch == "gemma3" else 1)
+        self.normal("token_embd.weight", (EMBD, VOCAB), 0, EMBD**-0.5 if arch.startswith("gemma") else 1)
         self.norm(final_norm, EMBD)
         self.matrix("output", EMBD, VOCAB)
 
@@ -247,6 +247,61 @@ def qwen35(experts: int = 0, mtp: int = 0) -> Model:
     return m
 
 
+def qwen35_head() -> Model:
+    """The head of qwen35mtp, as converters write it to a file of its own."""
+    m = qwen35(mtp=1)
+    m.tensors = [t for t in m.tensors if not t[0].startswith("blk.") or t[0].startswith("blk.4.")]
+    return m
+
+
+def gemma4_layers(m: Model, count: int, width: int) -> None:
+    """What a model and its assistant have in common. The last layer alone has full attention."""
+    m.set(
+        {
+            "attention.sliding_window": WINDOW,
+            "attention.sliding_window_pattern": [int(i < count - 1) for i in range(count)],
+            "attention.key_length_swa": HEAD,
+            "attention.value_length_swa": HEAD,
+        }
+    )
+    m.normal("rope_freqs.weight", (HEAD // 2,), 1, 0)
+    for _, b in blocks(count):
+        for name in ("attn_norm", "post_attention_norm", "ffn_norm", "post_ffw_norm"):
+            m.norm(b + name, width)
+        m.matrix(b + "attn_q", width, HEADS * HEAD)
+        m.normal(b + "attn_q_norm.weight", (HEAD,), HEAD**-0.5, 0.005)  # these models do not scale their scores
+        m.matrix(b + "attn_output", HEADS * HEAD, width)
+        m.matrix(b + "ffn_gate", width, FF)
+        m.matrix(b + "ffn_up", width, FF)
+        m.matrix(b + "ffn_down", FF, width)
+
+
+def gemma4() -> Model:
+    m = Model("gemma4", 3)
+    m.set({"embedding_length_per_layer_input": 0})
+    gemma4_layers(m, 3, EMBD)
+    for _, b in blocks(3):
+        m.matrix(b + "attn_k", EMBD, KV_HEADS * HEAD)
+        m.matrix(b + "attn_v", EMBD, KV_HEADS * HEAD)
+        m.norm(b + "attn_k_norm", HEAD)
+    return m
+
+
+def gemma4_assistant() -> Model:
+    width = EMBD // 2
+    m = Model("gemma4-assistant", 2)
+    m.set({"embedding_length": width, "embedding_length_out": EMBD, "nextn_predict_layers": 2})
+    m.tensors.clear()
+    m.matrix("token_embd", width, VOCAB)
+    m.norm("output_norm", width)
+    m.matrix("nextn.pre_projection", 2 * EMBD, width)
+    m.matrix("nextn.post_projection", width, EMBD)
+    gemma4_layers(m, 2, width)
+    for _, b in blocks(2):
+        m.norm(b + "layer_output_scale", 1)
+    return m
+
+
 MODELS: dict[str, Callable[[], Model]] = {
     "llama": llama,  # dense
     "gemma3": gemma3,  # full + sliding-window layers
@@ -256,6 +311,9 @@ MODELS: dict[str, Callable[[], Model]] = {
     "qwen35": qwen35,  # hybrid, M-RoPE cells
     "qwen35moe": lambda: qwen35(experts=4),
     "qwen35mtp": lambda: qwen35(mtp=1),  # with an MTP draft head
+    "qwen35head": qwen35_head,
+    "gemma4": gemma4,
+    "gemma4assistant": gemma4_assistant,  # a head that reads gemma4's KV cache
 }
 
 

@@ -22,7 +22,6 @@ void engine_limit_drafts(struct engine *engine, const struct model *model, const
     limits->unmarked_tokens = kind == MEMORY_DENSE || kind == MEMORY_WINDOW ? INT_MAX
                               : kind == MEMORY_HYBRID                       ? (int)llama_n_rs_seq(engine->context) + 1
                                                                             : 0;
-    buffer_printf(&engine->drafts, "%s", "");
     if (limits->model_tokens)
         buffer_printf(&engine->drafts, "up to %d tokens from the %s%s", limits->model_tokens,
                       drafter == DRAFTER_MODEL ? "draft model" : "prediction head",

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "base/memory.h"
+#include "engine/backend.h"
 
 #define MIB ((uint64_t)1 << 20)
 
@@ -46,7 +47,8 @@ static void silence(void *library) {
 
 static enum fit_status run_fitter(struct params *params, const char *path, size_t *margins, uint32_t least_context, const struct fit_companion *companion) {
     // Never closed, because it registers destructors and may own a thread.
-    void *library = ENGINE_COMMON_LIBRARY[0] ? dlopen(ENGINE_COMMON_LIBRARY, RTLD_LAZY | RTLD_LOCAL) : NULL;
+    const char *common = backend_common_library();
+    void *library = common ? dlopen(common, RTLD_LAZY | RTLD_LOCAL) : NULL;
     if (!library)
         return FIT_UNAVAILABLE;
     silence(library);

@@ -11,8 +11,8 @@ static const double FIRST_STEP_COST = 0.1;
 static const double FIRST_CHANCE = 0.7;
 
 // In each call without a draft, estimates go this share of the way back to the assumed ones. So a bad spell does not
-// end drafts for good, and where they never pay, trying again costs about one call in a hundred.
-static const double FORGETTING = 0.002;
+// end drafts for good. The chance goes more slowly, because one try corrects it by less.
+static const double FORGETTING = 0.002, CHANCE_FORGETTING = 0.0003;
 
 static const double GAIN_MIN = 1.05; // less is within the error of the estimates
 static const double GUESSES_KEPT = 48;
@@ -43,7 +43,7 @@ static double correction(double estimate, double sample) {
 }
 
 static void forget(double *estimate, double assumed) {
-    *estimate += FORGETTING * (assumed - *estimate);
+    *estimate -= FORGETTING * MAX(0, *estimate - assumed);
 }
 
 static void start(struct draft_costs *costs) {
@@ -59,10 +59,10 @@ static void note_plain_call(struct draft_costs *costs, int tokens, double second
     double pass = seconds / call_cost(costs, tokens);
     costs->pass = first ? pass : costs->pass * correction(costs->pass, pass);
     for (int point = 0; point < DRAFT_COST_POINTS; point++)
-        forget(&costs->calls[point], MIN(costs->calls[point], first_call_cost(point)));
-    forget(&costs->mark, MIN(costs->mark, FIRST_MARK_COST));
-    forget(&costs->step, MIN(costs->step, FIRST_STEP_COST));
-    forget(&costs->right, FIRST_CHANCE * costs->tried);
+        forget(&costs->calls[point], first_call_cost(point));
+    forget(&costs->mark, FIRST_MARK_COST);
+    forget(&costs->step, FIRST_STEP_COST);
+    costs->right += CHANCE_FORGETTING * MAX(0, FIRST_CHANCE * costs->tried - costs->right);
 }
 
 void draft_note_call(struct draft_costs *costs, int tokens, int drafted, double seconds) {

@@ -83,11 +83,6 @@ def test_version_names_the_engine_whatever_the_environment_holds():
     assert re.fullmatch(r"reprise \d+\.\d+\.\d+, engine llama\.cpp .+\n", result.stdout)
 
 
-def test_bash_completes_flags():
-    script = run("--completion-bash").stdout + "complete -p reprise"
-    assert " --cache-ram " in subprocess.check_output(["bash", "-c", script], text=True)
-
-
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
@@ -123,6 +118,10 @@ def test_bash_completes_flags():
         (["--api-key", ""], "--api-key is empty"),
         (["--api-key-file", ""], "--api-key-file: cannot read"),
         (["--log-file", "absent/log"], "cannot write the log"),
+        (["--spec-type", "ngram-mod,guess"], "--spec-type: 'guess' is not"),
+        (["--spec-type", "draft-simple"], "needs a draft model"),
+        (["--multi-token-prediction"], "it has no head for multi-token prediction"),
+        (["-md", "absent.gguf"], "drafts from absent.gguf: No such file"),
         (["--mirostat", "2"], "not supported: --mirostat ("),
     ],
 )

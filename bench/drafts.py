@@ -1,0 +1,164 @@
+"""Measures generation with and without drafts: copying code from the prompt, editing it lightly, and free prose."""
+
+import argparse
+import json
+import sys
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+from bench import servers
+from bench.client import BenchmarkError, Client
+from bench.report import Speeds, comparison
+
+SPEC_TYPES = ["ngram-simple", "ngram-map-k", "ngram-map-k4v", "ngram-mod", "ngram-cache"]
+
+CODE = '''import csv
+from pathlib import Path
+
+
+def read_orders(path):
+    """Returns the orders in a file, oldest first."""
+    with Path(path).open(newline="") as stream:
+        rows = list(csv.DictReader(stream))
+    for row in rows:
+        row["quantity"] = int(row["quantity"])
+        row["price"] = float(row["price"])
+    return sorted(rows, key=lambda row: row["date"])
+
+
+def total_by_customer(orders):
+    totals = {}
+    for order in orders:
+        amount = order["quantity"] * order["price"]
+        totals[order["customer"]] = totals.get(order["customer"], 0) + amount
+    return totals
+
+
+def best_customers(orders, count=3):
+    totals = total_by_customer(orders)
+    ranked = sorted(totals.items(), key=lambda item: item[1], reverse=True)
+    return [name for name, _ in ranked[:count]]
+
+
+def find_late(orders, deadline):
+    late = []
+    for order in orders:
+        if order["shipped"] == "" or order["shipped"] > deadline:
+            late.append(order["number"])
+    return late
+
+
+def write_report(orders, path):
+    lines = ["customer,total"]
+    for name, total in sorted(total_by_customer(orders).items()):
+        lines.append(f"{name},{total:.2f}")
+    Path(path).write_text("; ".join(lines))
+
+
+def main(arguments):
+    if len(arguments) != 2:
+        raise SystemExit("usage: report ORDERS OUTPUT")
+    orders = read_orders(arguments[0])
+    write_report(orders, arguments[1])
+    print("best:", ", ".join(best_customers(orders)))
+'''
+
+# Each is made once. The model is too small to follow such instructions, so a grammar makes the edits for it.
+EDITS = [
+    ("oldest first", "by date"),
+    ("count=3", "count=10"),
+    ("    late = []\n", "    late = []  # order numbers\n"),
+    ('"customer,total"', '"name,amount"'),
+    ("!= 2", "< 2"),
+]
+
+
+@dataclass(frozen=True)
+class Workload:
+    prompt: str
+    fields: dict[str, Any]
+    expected: str | None = None
+
+
+def turn(request: str, reply_start: str = "") -> str:
+    return f"<|im_start|>user\n{request}<|im_end|>\n<|im_start|>assistant\n{reply_start}"
+
+
+def workloads(client: Client, seed: int) -> dict[str, Workload]:
+    edited = CODE
+    for old, new in EDITS:
+        edited = edited.replace(old, new, 1)
+    copy = turn(f"Repeat this file exactly:\n```python\n{CODE}```", "```python\n")
+    story = turn("Write a story about a lighthouse keeper.")
+    return {
+        "copy": Workload(copy, {"temperature": 0, "n_predict": len(client.tokenize(CODE)) - 1}),
+        "edit": Workload(copy, {"temperature": 0, "grammar": f"root ::= {json.dumps(edited)}"}, edited),
+        "prose": Workload(story, {"temperature": 0.8, "seed": seed, "n_predict": 256, "ignore_eos": True}),
+    }
+
+
+def generate(client: Client, workload: Workload) -> tuple[float, str, dict[str, Any]]:
+    """Tokens a second after the first by the client's clock, the text, and the server's timings."""
+    arrivals, pieces, event = [], [], {}
+    body = {"prompt": workload.prompt, "stream": True} | workload.fields
+    with client.http.stream("POST", "/completion", json=body) as response:
+        if response.status_code != 200:
+            raise BenchmarkError(f"/completion gave {response.status_code}: {response.read().decode()}")
+        for line in response.iter_lines():
+            if line.startswith("data: {"):
+                arrivals.append(time.perf_counter())
+                event = json.loads(line.removeprefix("data: "))
+                pieces.append(event.get("content", ""))
+    text, timings = "".join(pieces), event.get("timings", {})
+    if timings.get("predicted_n", 0) < 2 or workload.expected not in (None, text):
+        raise BenchmarkError(f"an unexpected reply, which ended with {str(event)[:300]}")
+    return (timings["predicted_n"] - 1) / (arrivals[-1] - arrivals[0]), text, timings
+
+
+def measure(contender: servers.Contender, flags: list[str], names: list[str], seed: int) -> Speeds:
+    """Each workload gets a fresh server, so that none drafts from the reply to another."""
+    speeds = {}
+    for name in names:
+        with servers.serving(contender, flags) as client:
+            speeds[name], text, timings = generate(client, workloads(client, seed)[name])
+        copied = sum(line in CODE.splitlines() for line in text.splitlines() if line)
+        print(
+            f"{contender.name}, {name}: {speeds[name]:.0f} tokens/s over {timings['predicted_n']};"
+            f" {timings.get('draft_n_accepted', 0)} of {timings.get('draft_n', 0)} drafted were accepted;"
+            f" {copied} lines are the prompt's",
+            file=sys.stderr,
+        )
+    return speeds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("bench/run drafts", description=__doc__)
+    parser.add_argument("--model", type=servers.model, default="smollm2-hybrid", help="(%(default)s)")
+    parser.add_argument("--rounds", type=int, default=3, help="(%(default)s)")
+    parser.add_argument("--workloads", nargs="+", choices=["copy", "edit", "prose"], default=["copy", "edit", "prose"])
+    parser.add_argument("--spec-types", nargs="*", default=SPEC_TYPES, help="of llama-server (%(default)s)")
+    parser.add_argument("--alone", action="store_true", help="leave llama-server out")
+    options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    off = replace(servers.reprise(["--spec-type", "none"]), name="reprise --spec-type none", family="drafts off")
+    contenders = [servers.reprise([]), off]
+    if not options.alone:
+        contenders.append(servers.llama_server([]))
+        tuned = (servers.llama_server(["--spec-type", name]) for name in options.spec_types)
+        contenders += [replace(contender, family="its best --spec-type") for contender in tuned]
+    flags = ["-m", str(options.model), "-c", "4096"]
+    rounds: dict[str, list[Speeds]] = {contender.name: [] for contender in contenders}
+    for seed in range(1, options.rounds + 1):
+        for contender in contenders if seed % 2 else reversed(contenders):
+            rounds[contender.name].append(measure(contender, flags, options.workloads, seed))
+    families = {contender.name: contender.family for contender in contenders}
+    print(f"{options.model.name} on {servers.engine()['description']}\n\n{comparison(rounds, families)}")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (BenchmarkError, OSError) as error:
+        sys.exit(f"bench: {error}")
