@@ -11,8 +11,8 @@ static const double FIRST_STEP_COST = 0.1;
 static const double FIRST_CHANCE = 0.7;
 
 // In each call without a draft, estimates go this share of the way back to the assumed ones. So a bad spell does not
-// end drafts for good. The chance goes more slowly, because one try corrects it by less.
-static const double FORGETTING = 0.002, CHANCE_FORGETTING = 0.0003;
+// end drafts for good.
+static const double FORGETTING = 0.0003;
 
 static const double GAIN_MIN = 1.05; // less is within the error of the estimates
 static const double GUESSES_KEPT = 48;
@@ -39,7 +39,7 @@ static double call_cost(const struct draft_costs *costs, int tokens) {
 // The factor by which a sample moves an estimate. A busy machine only adds time, so a high sample counts for less.
 static double correction(double estimate, double sample) {
     double ratio = sample / estimate;
-    return ratio < 1 ? (1 + ratio) / 2 : (2 + MIN(ratio, 2)) / 3;
+    return ratio < 1 ? (1 + ratio) / 2 : (2 + MIN(ratio, 3)) / 3;
 }
 
 static void forget(double *estimate, double assumed) {
@@ -62,7 +62,7 @@ static void note_plain_call(struct draft_costs *costs, int tokens, double second
         forget(&costs->calls[point], first_call_cost(point));
     forget(&costs->mark, FIRST_MARK_COST);
     forget(&costs->step, FIRST_STEP_COST);
-    costs->right += CHANCE_FORGETTING * MAX(0, FIRST_CHANCE * costs->tried - costs->right);
+    costs->right += FORGETTING * MAX(0, FIRST_CHANCE * costs->tried - costs->right);
 }
 
 void draft_note_call(struct draft_costs *costs, int tokens, int drafted, double seconds) {
