@@ -45,8 +45,8 @@ struct suffix {
     struct index indexes[2]; // of the request, and of the tree
     int seen;                // tokens of the request that the match has been held against
     struct match match;
-    struct match broken; // the last long match, at the token where it failed
-    int broken_at;       // that token's position in the request
+    struct match broken;              // the last long match, at the token where it failed
+    int broken_at;                    // that token's position in the request
     struct record records[2][GRADES]; // by whether the match is resumed
 };
 

@@ -100,10 +100,12 @@ static bool is_one_of(const char *word, const char *const *names) {
 }
 
 static bool complete_drafts(struct settings *settings, struct error *error) {
-    static const char *const suffix_types[] = {"ngram-simple", "ngram-map-k", "ngram-map-k4v", "ngram-mod", "ngram-cache", NULL};
+    static const char *const suffix_types[] = {"ngram-simple", "ngram-map-k", "ngram-map-k4v",
+                                               "ngram-mod",    "ngram-cache", NULL};
     static const char *const absent_types[] = {"draft-eagle3", "draft-dflash", "draft-dspark", NULL};
     struct draft_options *drafts = &settings->engine.drafts;
-    bool off = !drafts->longest && (flag_source(settings, "--draft-max") || flag_source(settings, "--spec-draft-n-max"));
+    bool off =
+        !drafts->longest && (flag_source(settings, "--draft-max") || flag_source(settings, "--spec-draft-n-max"));
     if (!stands(settings, "--spec-draft-hf", "--model-draft"))
         settings->draft_repository = NULL;
     for (int i = 0; i < settings->draft_types.count; i++) {
@@ -119,7 +121,8 @@ static bool complete_drafts(struct settings *settings, struct error *error) {
             log_line(LOG_WARNING, "ignoring --spec-type %s and its model (there are no such drafts)", type);
             drafts->model_path = settings->draft_repository = NULL;
         } else if (!is_one_of(type, suffix_types)) {
-            return fail(error, ERROR_INVALID, "--spec-type: '%s' is not none, draft-mtp, draft-simple or an ngram type", type);
+            return fail(error, ERROR_INVALID, "--spec-type: '%s' is not none, draft-mtp, draft-simple or an ngram type",
+                        type);
         }
     }
     if (off) {
@@ -262,8 +265,8 @@ static bool complete_sampling(struct settings *settings, struct error *error) {
 
 bool settings_complete(struct settings *settings, struct error *error) {
     complete_engine(settings);
-    return choose_model(settings, error) && complete_drafts(settings, error) && complete_server(settings, error) && complete_chat(settings, error) &&
-           complete_constraint(settings, error) && complete_sampling(settings, error);
+    return choose_model(settings, error) && complete_drafts(settings, error) && complete_server(settings, error) &&
+           complete_chat(settings, error) && complete_constraint(settings, error) && complete_sampling(settings, error);
 }
 
 static bool can_sample(const struct settings *settings, const struct model *model, struct error *error) {

@@ -30,10 +30,10 @@ struct state_part {
 
 struct engine {
     struct engine_shape shape;
-    struct memory_layout layout; // of this context; the shape's covers the drafter too
-    struct drafter *drafter; // owned, or NULL
-    struct buffer drafts; // what the shape's `drafts` points to
-    struct state_mark *marks; // owned; one for each slot
+    struct memory_layout layout;   // of this context; the shape's covers the drafter too
+    struct drafter *drafter;       // owned, or NULL
+    struct buffer drafts;          // what the shape's `drafts` points to
+    struct state_mark *marks;      // owned; one for each slot
     struct llama_context *context; // owned
     llama_memory_t memory;         // the context's
     struct kernel_hook *kernels;   // owned, or NULL
@@ -59,14 +59,17 @@ static inline int scratch_sequence(const struct engine *engine) {
 }
 
 // Makes a context that is not yet calibrated.
-struct engine *context_open(const struct model *model, struct llama_context_params params, bool own_kernels, struct error *error);
+struct engine *context_open(const struct model *model, struct llama_context_params params, bool own_kernels,
+                            struct error *error);
 void context_close(struct engine *engine); // accepts NULL
 bool context_can_cut(struct engine *engine, int slot, int length);
 void context_cut(struct engine *engine, int slot, int length);
 int context_take_back(struct engine *engine, int slot, int length);
 size_t context_state_bytes(struct engine *engine, int slot);
-bool context_save(struct engine *engine, int slot, const struct row_runs *rows, const struct row_runs *window, struct state_part state);
-bool context_restore(struct engine *engine, int slot, const struct snapshot *snapshot, struct text state, int donor, int borrowed);
+bool context_save(struct engine *engine, int slot, const struct row_runs *rows, const struct row_runs *window,
+                  struct state_part state);
+bool context_restore(struct engine *engine, int slot, const struct snapshot *snapshot, struct text state, int donor,
+                     int borrowed);
 
 // Replaces `out` with the sequence's blob.
 bool engine_get_blob(struct engine *engine, int sequence, llama_state_seq_flags flags, struct buffer *out);

@@ -26,7 +26,8 @@ static bool expose_hidden_rows(struct drafter *drafter, struct error *error) {
     exposer *expose = (exposer *)find_function("_Z26llama_set_embeddings_nextnP13llama_contextbb",
                                                "_Z29llama_set_embeddings_pre_normP13llama_contextbb");
     drafter->hidden_row = (float *(*)(struct llama_context *, int32_t))find_function(
-        "_Z30llama_get_embeddings_nextn_ithP13llama_contexti", "_Z33llama_get_embeddings_pre_norm_ithP13llama_contexti");
+        "_Z30llama_get_embeddings_nextn_ithP13llama_contexti",
+        "_Z33llama_get_embeddings_pre_norm_ithP13llama_contexti");
     if (!expose || !drafter->hidden_row)
         return fail(error, ERROR_UNSUPPORTED, "this engine does not give the hidden rows that a prediction head reads");
     expose(drafter->engine->context, true, false);

@@ -22,7 +22,8 @@ void engine_set_deadline(struct engine *engine, double deadline) {
     engine->deadline = deadline;
 }
 
-struct engine *context_open(const struct model *model, struct llama_context_params params, bool own_kernels, struct error *error) {
+struct engine *context_open(const struct model *model, struct llama_context_params params, bool own_kernels,
+                            struct error *error) {
     const struct model_facts *facts = model_facts(model);
     struct engine *engine = alloc_zeroed(1, sizeof *engine);
     engine->ledger = ledger_new(facts->slots);
@@ -71,9 +72,11 @@ void context_close(struct engine *engine) {
     free(engine);
 }
 
-static bool add_drafter(struct engine *engine, const struct model *model, const struct engine_options *options, struct error *error) {
+static bool add_drafter(struct engine *engine, const struct model *model, const struct engine_options *options,
+                        struct error *error) {
     bool added = drafter_open(engine, model, options, error) &&
-        (engine_restores_exactly(engine) || fail(error, ERROR_INTERNAL, "its state cannot be saved and restored beside the model's"));
+                 (engine_restores_exactly(engine) ||
+                  fail(error, ERROR_INTERNAL, "its state cannot be saved and restored beside the model's"));
     return added || fail_within(error, "drafts from %s", model_facts(model_drafter(model))->path);
 }
 
@@ -127,7 +130,8 @@ void context_cut(struct engine *engine, int slot, int length) {
 }
 
 bool engine_can_cut(struct engine *engine, int slot, int length) {
-    return context_can_cut(engine, slot, length) && (!engine->drafter || drafter_can_cut(engine->drafter, slot, length));
+    return context_can_cut(engine, slot, length) &&
+           (!engine->drafter || drafter_can_cut(engine->drafter, slot, length));
 }
 
 void engine_cut(struct engine *engine, int slot, int length) {

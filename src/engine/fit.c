@@ -45,7 +45,8 @@ static void silence(void *library) {
         set_threshold(-1);
 }
 
-static enum fit_status run_fitter(struct params *params, const char *path, size_t *margins, uint32_t least_context, const struct fit_companion *companion) {
+static enum fit_status run_fitter(struct params *params, const char *path, size_t *margins, uint32_t least_context,
+                                  const struct fit_companion *companion) {
     // Never closed, because it registers destructors and may own a thread.
     const char *common = backend_common_library();
     void *library = common ? dlopen(common, RTLD_LAZY | RTLD_LOCAL) : NULL;
@@ -56,7 +57,8 @@ static enum fit_status run_fitter(struct params *params, const char *path, size_
         (fitter_with_draft *)dlsym(library, FITTER_NAME "PK22common_fit_extra_model14ggml_log_level");
     struct extra_model extra = {0};
     if (companion->path)
-        extra = (struct extra_model){companion->path, &companion->params->model, &companion->params->context, !companion->bytes};
+        extra = (struct extra_model){companion->path, &companion->params->model, &companion->params->context,
+                                     !companion->bytes};
     if (newer)
         return newer(path, &params->model, &params->context, params->tensor_split, params->tensor_overrides, margins,
                      least_context, extra.path ? &extra : NULL, GGML_LOG_LEVEL_ERROR);
@@ -96,7 +98,7 @@ static size_t *choose_margins(struct params *params, const struct fit_options *f
 }
 
 bool fit_params(struct params *params, const struct engine_options *options, const struct model_file *file,
-const struct fit_companion *companion, struct error *error) {
+                const struct fit_companion *companion, struct error *error) {
     size_t *margins = choose_margins(params, &options->fit, file->bytes + companion->bytes, error);
     if (!margins)
         return false;

@@ -38,7 +38,8 @@ static int count_parts(const char *path, char prefix[PATH_MAX]) {
 static void hold_parts(struct identity *identity, const char *path) {
     char prefix[PATH_MAX], part[PATH_MAX];
     int count = count_parts(path, prefix);
-    identity->files = alloc_grow(identity->files, &identity->file_capacity, (size_t)identity->file_count + (size_t)count, sizeof *identity->files);
+    identity->files = alloc_grow(identity->files, &identity->file_capacity,
+                                 (size_t)identity->file_count + (size_t)count, sizeof *identity->files);
     identity->files[identity->file_count++] = held_file_open(path);
     // A whole model may bear such a name; the engine refuses a split one that lacks a part.
     for (int i = 1; i < count; i++) {

@@ -95,7 +95,8 @@ static bool load_drafter(struct model *model, const struct engine_options *optio
     drafter->params.context.n_ctx = model->params.context.n_ctx;
     if (!options->drafts.model_path)
         drafter->handle = model->handle;
-    else if (!load_weights(drafter, &own, error) || !drafter_suits(model->handle, drafter->handle, drafter->kind, error))
+    else if (!load_weights(drafter, &own, error) ||
+             !drafter_suits(model->handle, drafter->handle, drafter->kind, error))
         return false;
     drafter->facts = gather_facts(drafter, own.model_path);
     return true;
@@ -105,7 +106,8 @@ static bool fit(struct model *model, const struct engine_options *options, struc
     struct model *drafter = model->drafter;
     struct fit_companion companion = {0};
     if (drafter)
-        companion = (struct fit_companion){drafter_path(options), &drafter->params, options->drafts.model_path ? drafter->file.bytes : 0};
+        companion = (struct fit_companion){drafter_path(options), &drafter->params,
+                                           options->drafts.model_path ? drafter->file.bytes : 0};
     if (!fit_params(&model->params, options, &model->file, &companion, error))
         return false;
     params_for_checking(&model->params, &options->drafts, drafter ? drafter->kind : DRAFTER_NONE);

@@ -96,7 +96,8 @@ static struct gguf_context *open_part(const char *path, struct model_file *file,
     return header;
 }
 
-static bool add_other_parts(const char *path, const struct gguf_context *first, struct model_file *file, struct error *error) {
+static bool add_other_parts(const char *path, const struct gguf_context *first, struct model_file *file,
+                            struct error *error) {
     int count = (int)number_of(first, "split", "count", 1);
     char prefix[PATH_MAX], part_path[PATH_MAX];
     if (count > 1 && !llama_split_prefix(prefix, sizeof prefix, path, 0, count))

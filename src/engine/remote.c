@@ -12,7 +12,9 @@ bool remote_add_devices(const char *servers, struct error *error) {
     ggml_backend_reg_t backend = ggml_backend_reg_by_name("RPC");
     adder *add = backend ? (adder *)ggml_backend_reg_get_proc_address(backend, "ggml_backend_rpc_add_server") : NULL;
     if (!add)
-        return fail(error, ERROR_UNSUPPORTED, "--rpc: %s has no RPC backend; install it (Debian: libggml0-backend-rpc), or build llama.cpp with -DGGML_RPC=ON",
+        return fail(error, ERROR_UNSUPPORTED,
+                    "--rpc: %s has no RPC backend; install it (Debian: libggml0-backend-rpc), or build llama.cpp with "
+                    "-DGGML_RPC=ON",
                     backend_version());
     struct arena arena = {0};
     struct words endpoints = {0};

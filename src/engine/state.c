@@ -109,9 +109,10 @@ size_t engine_state_bytes(struct engine *engine, int slot) {
     return context_state_bytes(engine, slot) + (engine->drafter ? drafter_state_bytes(engine->drafter, slot) : 0);
 }
 
-bool context_save(struct engine *engine, int slot, const struct row_runs *rows, const struct row_runs *window, struct state_part state) {
-    bool saved = (!engine->layout.row_bytes || save_runs(engine, slot, false, rows)) && save_runs(engine, slot, true, window) &&
-                 (!state.size || save_state(engine, slot, state));
+bool context_save(struct engine *engine, int slot, const struct row_runs *rows, const struct row_runs *window,
+                  struct state_part state) {
+    bool saved = (!engine->layout.row_bytes || save_runs(engine, slot, false, rows)) &&
+                 save_runs(engine, slot, true, window) && (!state.size || save_state(engine, slot, state));
     end_transfers(engine);
     return saved;
 }
@@ -182,7 +183,8 @@ static bool load_checkpoint(struct engine *engine, int slot, const struct snapsh
     return engine_set_blob(engine, slot, PARTIAL, buffer_text(blob));
 }
 
-bool context_restore(struct engine *engine, int slot, const struct snapshot *snapshot, struct text state, int donor, int borrowed) {
+bool context_restore(struct engine *engine, int slot, const struct snapshot *snapshot, struct text state, int donor,
+                     int borrowed) {
     ledger_borrow(&engine->ledger, slot, donor, borrowed);
     ledger_resize(&engine->ledger, slot, snapshot->length);
     bool restored = borrow_rows(engine, slot, donor, engine->layout.row_bytes ? borrowed : 0) &&

@@ -35,7 +35,7 @@ struct section_format {
     size_t header_bytes;
     struct section_block *blocks; // owned
     size_t block_count;
-    size_t row_bytes; // of our row
+    size_t row_bytes;              // of our row
     size_t row_stride, row_offset; // the size of a stored row, which may hold a drafter's too, and where ours starts
 };
 

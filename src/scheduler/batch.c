@@ -58,7 +58,8 @@ static bool add_replies(struct scheduler *scheduler, struct batch *batch) {
             continue;
         struct round *round = &slot->task->round;
         int end = slot->tokens.count + round->span.count;
-        struct span span = {slot->id, round->span.ids, round->span.count, end >= slot->task->tokens.count, round->drafted};
+        struct span span = {slot->id, round->span.ids, round->span.count, end >= slot->task->tokens.count,
+                            round->drafted};
         if (!joins(scheduler->shape, batch, &span)) {
             left = true;
         } else if (draft_prepare(scheduler, &span)) {

@@ -118,7 +118,8 @@ struct verdict draft_check(struct scheduler *scheduler, struct slot *slot, const
     struct verdict verdict;
     int accepted = 0;
     for (bool goes_on = true; goes_on;) {
-        verdict = task_sample(scheduler, slot, engine_logits_before(scheduler->engine, slot->id, span->drafted - accepted));
+        verdict =
+            task_sample(scheduler, slot, engine_logits_before(scheduler->engine, slot->id, span->drafted - accepted));
         goes_on = !verdict.ends && accepted < span->drafted && task->tokens.ids[verdict.position] == draft[accepted];
         if (goes_on)
             count_accepted(scheduler, task->job);

@@ -47,7 +47,8 @@ static void forget(double *estimate, double assumed) {
 }
 
 static void start(struct draft_costs *costs) {
-    *costs = (struct draft_costs){.mark = FIRST_MARK_COST, .step = FIRST_STEP_COST, .right = 4 * FIRST_CHANCE, .tried = 4};
+    *costs =
+        (struct draft_costs){.mark = FIRST_MARK_COST, .step = FIRST_STEP_COST, .right = 4 * FIRST_CHANCE, .tried = 4};
     for (int point = 0; point < DRAFT_COST_POINTS; point++)
         costs->calls[point] = first_call_cost(point);
 }

@@ -144,7 +144,9 @@ struct verdict task_sample(struct scheduler *scheduler, struct slot *slot, const
     assert(0 <= step.token && step.token < scheduler->shape->vocab_size);
     tokens_append(&task->tokens, &step.token, 1);
     bool keeps = step.boundary && slot->cached && scheduler->shape->layout.kind != MEMORY_DENSE;
-    return (struct verdict){position, .checkpoint = keeps && placement_without_split(&scheduler->costs, position - task->reading.last_checkpoint, true)};
+    return (struct verdict){
+        position, .checkpoint = keeps && placement_without_split(&scheduler->costs,
+                                                                 position - task->reading.last_checkpoint, true)};
 }
 
 // Ends the task or saves its state, as the verdict asks. `logits` are needed only at the end of the prompt.

@@ -100,7 +100,12 @@ def sampled_replies(server):
     messages = [{"role": "user", "content": "think"}]
     for budget in range(4, 8):
         reply = server.post(
-            "/v1/chat/completions", messages=messages, max_tokens=30, seed=1, ignore_eos=True, thinking_budget_tokens=budget
+            "/v1/chat/completions",
+            messages=messages,
+            max_tokens=30,
+            seed=1,
+            ignore_eos=True,
+            thinking_budget_tokens=budget,
         )
         assert reply["choices"][0]["message"]["reasoning_content"]
         assert reply["choices"][0]["message"]["content"]

@@ -24,7 +24,7 @@ struct latest {
 struct engine {
     struct fake_settings settings;
     struct fake_sequence *slots; // owned
-    struct latest *latest; // owned; for each slot
+    struct latest *latest;       // owned; for each slot
     float *logits;               // owned; a row for each slot
     long calls;
     struct ledger ledger;
@@ -74,7 +74,9 @@ void fake_add_drafts(struct fake_settings *settings, int model_tokens, int suffi
         .model_tokens = model_tokens,
         .suffix_tokens = suffix_tokens,
         .call_tokens = 24,
-        .unmarked_tokens = kind == MEMORY_DENSE || kind == MEMORY_WINDOW ? INT_MAX : kind == MEMORY_HYBRID ? kept_states + 1 : 0,
+        .unmarked_tokens = kind == MEMORY_DENSE || kind == MEMORY_WINDOW ? INT_MAX
+                           : kind == MEMORY_HYBRID                       ? kept_states + 1
+                                                                         : 0,
     };
 }
 

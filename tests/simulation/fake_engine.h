@@ -12,8 +12,8 @@ struct fake_settings {
     double pass_seconds;
     double byte_seconds; // to copy state in or out
     int fail_one_in;     // of decodes, saves and restores; 0 for never
-    int wrong_one_in; // of the tokens that engine_propose gives; 0 for never
-    int wrong_at; // it is also wrong at this place in each draft, counted from 1
+    int wrong_one_in;    // of the tokens that engine_propose gives; 0 for never
+    int wrong_at;        // it is also wrong at this place in each draft, counted from 1
     uint64_t seed;
 };
 

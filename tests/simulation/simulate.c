@@ -31,7 +31,8 @@ struct world {
 };
 
 struct totals {
-    long requests, prompt_tokens, cached_tokens, cancelled, failed, restores, no_room, warmed_tokens, drafted, accepted, marks_used;
+    long requests, prompt_tokens, cached_tokens, cancelled, failed, restores, no_room, warmed_tokens, drafted, accepted,
+        marks_used;
 };
 
 static void require(const struct world *world, bool holds, const char *fault) {
@@ -215,7 +216,8 @@ int main(int argc, char **argv) {
         close_world(&world, &totals);
     }
     printf("{\"requests\": %ld, \"prompt_tokens\": %ld, \"cached_tokens\": %ld, \"cancelled\": %ld, \"failed\": %ld, "
-           "\"restores\": %ld, \"no_room\": %ld, \"warmed_tokens\": %ld, \"drafted\": %ld, \"accepted\": %ld, \"marks_used\": %ld}\n",
+           "\"restores\": %ld, \"no_room\": %ld, \"warmed_tokens\": %ld, \"drafted\": %ld, \"accepted\": %ld, "
+           "\"marks_used\": %ld}\n",
            totals.requests, totals.prompt_tokens, totals.cached_tokens, totals.cancelled, totals.failed,
            totals.restores, totals.no_room, totals.warmed_tokens, totals.drafted, totals.accepted, totals.marks_used);
     return 0;
