@@ -21,8 +21,19 @@ void spill_checkpoint(const struct tree *tree, struct node *node) {
     free(tokens);
 }
 
+static bool has_checkpoint_below(const struct node *node) {
+    const struct node *end = tree_after(node);
+    for (node = tree_next(node); node != end; node = tree_next(node))
+        if (node->checkpoint)
+            return true;
+    return false;
+}
+
+// A conversation whose latest turns were too short to be given room resumes at a checkpoint that it has passed.
 static bool is_awaited(const struct node *node) {
-    return node->checkpoint && interest_awaits_request(node->checkpoint);
+    const struct checkpoint *checkpoint = node->checkpoint;
+    return checkpoint && (interest_awaits_request(checkpoint) ||
+                          (checkpoint->standing != STANDING_ABANDONED && !has_checkpoint_below(node)));
 }
 
 void spill_awaited_below(const struct tree *tree, struct node *node) {

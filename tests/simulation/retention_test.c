@@ -62,6 +62,24 @@ static void a_preamble_is_not_thinned_out_of_a_long_conversation(struct fake_set
     assert_int_equal(remove_folder(), 0);
 }
 
+static void a_displaced_conversation_keeps_the_checkpoint_before_its_short_turns(void **state) {
+    (void)state;
+    struct fake_settings settings = fake_settings_for(MEMORY_HYBRID, true);
+    settings.shape.layout.row_bytes = 512;
+    settings.shape.layout.state_bytes = 256 << 10;
+    struct server server = start_with(settings, 320 << 10, 1 << 30); // one checkpoint fits, and few rows
+    ask(server, PROMPT({2, 1000}));
+    ask(server, PROMPT({2, 1900}));
+    int read = ask(server, PROMPT({2, 1932}));
+    assert_in_range(read, 32, 200);
+    idle(server);
+    ask(server, PROMPT({3, 1}));
+    idle(server);
+    assert_in_range(ask(server, PROMPT({2, 1940})), 8, read + 8);
+    stop(server);
+    assert_int_equal(remove_folder(), 0);
+}
+
 static int stored_resume(struct server server, const struct piece *pieces, int *rows) {
     struct tokens tokens = {0};
     for (; pieces->count; pieces++)
@@ -103,6 +121,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         SCENARIO(a_preamble_that_ram_refuses_goes_to_the_disk),
         SCENARIO(a_preamble_is_not_thinned_out_of_a_long_conversation),
+        cmocka_unit_test(a_displaced_conversation_keeps_the_checkpoint_before_its_short_turns),
         cmocka_unit_test(a_full_disk_keeps_checkpoints_for_the_rows_that_it_keeps),
     };
     return !mkdtemp(folder) || cmocka_run_group_tests(tests, NULL, NULL) != 0;
