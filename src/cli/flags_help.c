@@ -177,12 +177,3 @@ void flags_write_manual(struct buffer *out) {
     write_escaped(out, plain.data, "-");
     buffer_free(&plain);
 }
-
-void flags_write_completion(struct buffer *out) {
-    buffer_append_string(out, "complete -o default -W '");
-    for (struct flag_cursor at = {0}; flag_next(&at) && at.group->class == FLAG_HONOURED;) {
-        write_names(out, at.flag, "", " ");
-        buffer_append_byte(out, ' ');
-    }
-    buffer_append_string(out, "' reprise\n");
-}

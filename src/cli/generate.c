@@ -55,7 +55,7 @@ static void write_summary(struct buffer *out, const char *help, const char *spec
 }
 
 // With no words to offer, bash completes the names of files.
-static void write_bash(struct buffer *out) {
+void flags_write_completion(struct buffer *out) {
     buffer_append_string(out, "_reprise() {\n    local words=\n    case $COMP_CWORD:$3 in\n    1:*) words='");
     for (const struct command *command = commands; command->name; command++)
         buffer_printf(out, "%s ", command->name);
@@ -153,7 +153,8 @@ bool generate_command(char *const *arguments, struct error *error) {
     static const struct {
         const char *name;
         void (*write)(struct buffer *out);
-    } kinds[] = {{"man", flags_write_manual}, {"bash", write_bash}, {"zsh", write_zsh}, {"fish", write_fish}};
+    } kinds[] = {
+        {"man", flags_write_manual}, {"bash", flags_write_completion}, {"zsh", write_zsh}, {"fish", write_fish}};
     const char *word = arguments[0] && !arguments[1] ? arguments[0] : "";
     if (strcmp(word, "-h") == 0 || strcmp(word, "--help") == 0)
         return puts("Usage: " USAGE) >= 0;
