@@ -62,6 +62,8 @@ bool parts_load(struct parts *parts, struct settings *settings, struct error *er
         if (!settings->served.aliases.count)
             settings->served.aliases = (struct string_list){&settings->hub.repository, 1};
     }
+    if (!settings_fetch_draft(settings, error))
+        return false;
     parts->identity = cache_disk_identity(settings, error);
     parts->model = parts->identity ? model_load(&settings->engine, error) : NULL;
     if (!parts->model || !settings_adopt_model(settings, parts->model, error) ||

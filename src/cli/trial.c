@@ -224,6 +224,8 @@ static bool open_trial(struct trial *trial, struct error *error) {
     struct settings *settings = trial->settings;
     settings->cache_disk_mib = 0; // or the model's digest would be noted in the user's cache
     settings->served.slot_folder = NULL;
+    // They would take tokens back within a cold run, and speed up made-up text as they would no other.
+    settings->engine.drafts.suffixes = false;
     if (!make_folder(trial, error) || !parts_load(&trial->parts, settings, error))
         return false;
     trial->shape = engine_shape(trial->parts.engine);
