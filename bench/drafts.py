@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import statistics
 import sys
 import time
 from dataclasses import dataclass, replace
@@ -12,6 +13,8 @@ from bench.client import BenchmarkError, Client
 from bench.report import Speeds, comparison
 
 SPEC_TYPES = ["ngram-simple", "ngram-map-k", "ngram-map-k4v", "ngram-mod", "ngram-cache"]
+SUBJECTS = ["lighthouse keeper", "lost dog", "long train journey", "village bakery"]
+PROSE_TOKENS = 160
 
 CODE = '''import csv
 from pathlib import Path
@@ -85,17 +88,21 @@ def turn(request: str, reply_start: str = "") -> str:
     return f"<|im_start|>user\n{request}<|im_end|>\n<|im_start|>assistant\n{reply_start}"
 
 
-def workloads(client: Client, seed: int) -> dict[str, Workload]:
+def workloads(client: Client) -> dict[str, Workload]:
     edited = CODE
     for old, new in EDITS:
         edited = edited.replace(old, new, 1)
     copy = turn(f"Repeat this file exactly:\n```python\n{CODE}```", "```python\n")
-    story = turn("Write a story about a lighthouse keeper.")
     return {
         "copy": Workload(copy, {"temperature": 0, "n_predict": len(client.tokenize(CODE)) - 1}),
         "edit": Workload(copy, {"temperature": 0, "grammar": f"root ::= {json.dumps(edited)}"}, edited),
-        "prose": Workload(story, {"temperature": 0.8, "seed": seed, "n_predict": 256, "ignore_eos": True}),
     }
+
+
+def prose(seed: int) -> Workload:
+    """The salt keeps it from drafting from the earlier stories."""
+    fields = {"temperature": 0.8, "seed": seed, "n_predict": PROSE_TOKENS, "ignore_eos": True, "cache_salt": str(seed)}
+    return Workload(turn(f"Write a story about a {SUBJECTS[seed % len(SUBJECTS)]}."), fields)
 
 
 def generate(client: Client, workload: Workload) -> tuple[float, str, dict[str, Any]]:
@@ -116,12 +123,12 @@ def generate(client: Client, workload: Workload) -> tuple[float, str, dict[str, 
     return (timings["predicted_n"] - 1) / (arrivals[-1] - arrivals[0]), text, timings
 
 
-def measure(contender: servers.Contender, flags: list[str], names: list[str], seed: int) -> Speeds:
+def measure(contender: servers.Contender, flags: list[str]) -> Speeds:
     """Each workload gets a fresh server, so that none drafts from the reply to another."""
     speeds = {}
-    for name in names:
+    for name in ("copy", "edit"):
         with servers.serving(contender, flags) as client:
-            speeds[name], text, timings = generate(client, workloads(client, seed)[name])
+            speeds[name], text, timings = generate(client, workloads(client)[name])
         copied = sum(line in CODE.splitlines() for line in text.splitlines() if line)
         print(
             f"{contender.name}, {name}: {speeds[name]:.0f} tokens/s over {timings['predicted_n']};"
@@ -132,29 +139,52 @@ def measure(contender: servers.Contender, flags: list[str], names: list[str], se
     return speeds
 
 
+def compare_copying(contenders: list[servers.Contender], flags: list[str], count: int) -> str:
+    rounds: dict[str, list[Speeds]] = {contender.name: [] for contender in contenders}
+    for index in range(count):
+        for contender in reversed(contenders) if index % 2 else contenders:
+            rounds[contender.name].append(measure(contender, flags))
+    return comparison(rounds, {contender.name: contender.family for contender in contenders})
+
+
+def compare_prose(on: servers.Contender, off: servers.Contender, flags: list[str], pairs: int) -> str:
+    """The difference is small beside a machine's drift, so both servers run throughout and take turns."""
+    ratios, drafted, accepted, same = [], 0, 0, 0
+    with servers.serving(on, flags) as with_drafts, servers.serving(off, flags) as without:
+        for seed in range(pairs):
+            order = (with_drafts, without) if seed % 2 else (without, with_drafts)
+            replies = {client: generate(client, prose(seed)) for client in order}
+            (speed, text, timings), (plain_speed, plain_text, _) = replies[with_drafts], replies[without]
+            ratios.append(speed / plain_speed)
+            drafted += timings.get("draft_n", 0)
+            accepted += timings.get("draft_n_accepted", 0)
+            same += text == plain_text
+    error = statistics.stdev(ratios) / pairs**0.5
+    return (
+        f"Prose with drafts, over drafts off: median {statistics.median(ratios):.3f}x, mean {statistics.mean(ratios):.3f}x"
+        f" with a standard error of {error:.3f}.\n{accepted} of {drafted} drafted tokens were accepted in"
+        f" {pairs * PROSE_TOKENS}; {same} of {pairs} stories were the same."
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("bench/run drafts", description=__doc__)
     parser.add_argument("--model", type=servers.model, default="smollm2-hybrid", help="(%(default)s)")
-    parser.add_argument("--rounds", type=int, default=3, help="(%(default)s)")
-    parser.add_argument("--workloads", nargs="+", choices=["copy", "edit", "prose"], default=["copy", "edit", "prose"])
+    parser.add_argument("--rounds", type=int, default=3, help="of copying and editing; 0 for none (%(default)s)")
+    parser.add_argument("--stories", type=int, default=20, help="of prose; 0 for none (%(default)s)")
     parser.add_argument("--spec-types", nargs="*", default=SPEC_TYPES, help="of llama-server (%(default)s)")
-    parser.add_argument("--alone", action="store_true", help="leave llama-server out")
     options = parser.parse_args()
-    if options.rounds < 1:
-        parser.error("--rounds must be at least 1")
+    if options.rounds < 0 or options.stories < 0 or options.stories == 1:
+        parser.error("--rounds must be at least 0, and --stories 0 or at least 2")
+    on = servers.reprise([])
     off = replace(servers.reprise(["--spec-type", "none"]), name="reprise --spec-type none", family="drafts off")
-    contenders = [servers.reprise([]), off]
-    if not options.alone:
-        contenders.append(servers.llama_server([]))
-        tuned = (servers.llama_server(["--spec-type", name]) for name in options.spec_types)
-        contenders += [replace(contender, family="its best --spec-type") for contender in tuned]
+    tuned = [replace(servers.llama_server(["--spec-type", t]), family="its best --spec-type") for t in options.spec_types]
     flags = ["-m", str(options.model), "-c", "4096"]
-    rounds: dict[str, list[Speeds]] = {contender.name: [] for contender in contenders}
-    for seed in range(1, options.rounds + 1):
-        for contender in contenders if seed % 2 else reversed(contenders):
-            rounds[contender.name].append(measure(contender, flags, options.workloads, seed))
-    families = {contender.name: contender.family for contender in contenders}
-    print(f"{options.model.name} on {servers.engine()['description']}\n\n{comparison(rounds, families)}")
+    print(f"{options.model.name} on {servers.engine()['description']}")
+    if options.rounds:
+        print(f"\n{compare_copying([on, off, servers.llama_server([]), *tuned], flags, options.rounds)}")
+    if options.stories:
+        print(f"\n{compare_prose(on, off, flags, options.stories)}")
 
 
 if __name__ == "__main__":

@@ -1,10 +1,14 @@
-"""Drafters that do not suit the model are refused at the start, and default drafts take none of its memory."""
+"""Drafters and remote devices that cannot serve are refused at the start, and default drafts take no context."""
 
 import re
+import socket
+from pathlib import Path
 
 import pytest
 from command import failure, plain_model, write_model
 from harness import Server, model_path
+
+from bench.servers import engine
 
 
 def test_a_draft_model_with_another_vocabulary_is_refused(tmp_path):
@@ -33,3 +37,11 @@ def test_default_drafts_leave_the_fitted_context_as_it_is():
             return int(re.search(r"context: (\d+) tokens", server.log())[1])
 
     assert fitted() == fitted("--spec-type", "none") < 131072
+
+
+def test_rpc_without_a_backend_or_a_server_is_refused():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        said = failure("-m", model_path("qwen35"), "--rpc", f"127.0.0.1:{closed.getsockname()[1]}")
+    has_backend = any(Path(engine()["backends"]).glob("*ggml-rpc*"))
+    assert ("--rpc: cannot connect to 127.0.0.1" if has_backend else "has no RPC backend") in said
