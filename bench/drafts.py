@@ -178,7 +178,9 @@ def main() -> None:
         parser.error("--rounds must be at least 0, and --stories 0 or at least 2")
     on = servers.reprise([])
     off = replace(servers.reprise(["--spec-type", "none"]), name="reprise --spec-type none", family="drafts off")
-    tuned = [replace(servers.llama_server(["--spec-type", t]), family="its best --spec-type") for t in options.spec_types]
+    tuned = [
+        replace(servers.llama_server(["--spec-type", t]), family="its best --spec-type") for t in options.spec_types
+    ]
     flags = ["-m", str(options.model), "-c", "4096"]
     print(f"{options.model.name} on {servers.engine()['description']}")
     if options.rounds:

@@ -18,7 +18,8 @@ static bool check_reachable(const char *endpoint, struct arena *arena, struct er
         return fail(error, ERROR_INVALID, "--rpc: '%s' is not HOST:PORT", endpoint);
     const char *host = arena_copy(arena, (struct text){endpoint, (size_t)(colon - endpoint)}).data;
     struct addrinfo *address;
-    int status = getaddrinfo(host, colon + 1, &(struct addrinfo){.ai_family = AF_INET, .ai_socktype = SOCK_STREAM}, &address);
+    int status =
+        getaddrinfo(host, colon + 1, &(struct addrinfo){.ai_family = AF_INET, .ai_socktype = SOCK_STREAM}, &address);
     if (status != 0)
         return fail(error, ERROR_INVALID, "--rpc: cannot find %s: %s", host, gai_strerror(status));
     int probe = socket(AF_INET, SOCK_STREAM, 0);

@@ -70,7 +70,8 @@ static void it_finds_every_branch_of_its_tenant_and_none_of_another(void **state
         if (i)
             tokens_append(&texts[i], texts[random_below(&random, i)].ids, random_below(&random, LENGTH - 100));
         append_random(&texts[i], (uint64_t)i + 10, LENGTH - texts[i].count);
-        cache_hold(cache, i, (struct cache_key){&MINE, texts[i].ids, LENGTH}, (struct cache_use){.prompt_count = LENGTH});
+        cache_hold(cache, i, (struct cache_key){&MINE, texts[i].ids, LENGTH},
+                   (struct cache_use){.prompt_count = LENGTH});
     }
     for (int own = 0; own < BRANCHES; own++) {
         for (int i = 0; i < BRANCHES; i++) {
