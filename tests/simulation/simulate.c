@@ -1,6 +1,8 @@
-// Random forks, edits, cancels, faults and concurrent requests against the real scheduler and cache.
-// usage: simulate REQUESTS [FIRST_SEED]      Each seed is one server's life, with its own model, budget and faults.
+// Random forks, edits, cancels, faults, restarts and concurrent requests against the real scheduler, cache and store.
+// usage: simulate REQUESTS [FIRST_SEED]      Each seed is one server, with its own model, budgets and faults.
+// Seeds from 1000000 on have a disk. Each step waits for its threads, which can still race within a step.
 #include <inttypes.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -8,7 +10,9 @@
 #include "base/memory.h"
 #include "scheduler/internal.h"
 #include "simulation/client.h"
+#include "simulation/faulty_disk.h"
 #include "simulation/random.h"
+#include "store_kit.h"
 
 enum {
     REQUESTS_PER_SEED = 250,
@@ -16,6 +20,7 @@ enum {
     HISTORIES = 12,
     TENANTS = 2,
     CONTEXT = 1024,
+    FIRST_DISK_SEED = 1000000,    // files make a request a hundred times slower
     STEPS_WITHOUT_AN_END = 20000, // every running reply would have filled the context several times over
 };
 
@@ -23,6 +28,11 @@ struct world {
     uint64_t seed;
     uint64_t random;
     struct fake_settings settings;
+    size_t budget;
+    uint64_t capacity; // of the store, or 0 for none
+    char folder[64];
+    bool disk_full;
+    struct store *store;         // owned, or NULL
     struct engine *engine;       // owned
     struct scheduler *scheduler; // owned
     struct request requests[CLIENTS];
@@ -32,16 +42,38 @@ struct world {
 
 struct totals {
     long requests, prompt_tokens, cached_tokens, cancelled, failed, restores, no_room, warmed_tokens, drafted, accepted,
-        marks_used;
+        marks_used, restarts, loads, failed_loads;
 };
 
 static void require(const struct world *world, bool holds, const char *fault) {
     if (holds)
         return;
+    disk_limit_files(UINT64_MAX);
     printf("seed %" PRIu64 ", %s memory: %s\n", world->seed, memory_kind_name(world->settings.shape.layout.kind),
            fault);
     (void)fflush(stdout);
     _Exit(1);
+}
+
+static void start_server(struct world *world) {
+    world->engine = fake_open(&world->settings);
+    struct store_options disk = {
+        .folder = world->folder, .layout = world->settings.shape.layout, .capacity = world->capacity, .spare_bytes = 1};
+    world->store = world->capacity ? store_open(&disk, &(struct error){0}) : NULL;
+    require(world, world->store || !world->capacity, "the store did not open");
+    world->scheduler = scheduler_new(world->engine, &(struct scheduler_options){world->budget, world->store});
+}
+
+static void stop_server(struct world *world, struct totals *totals) {
+    totals->restores += fake_counts(world->engine).restores;
+    totals->marks_used += fake_counts(world->engine).marks_used;
+    totals->no_room += fake_counts(world->engine).no_room;
+    totals->warmed_tokens += (long)world->scheduler->status.warmed_tokens;
+    scheduler_free(world->scheduler);
+    store_close(world->store, 60);
+    engine_close(world->engine);
+    disk_limit_files(UINT64_MAX);
+    world->disk_full = false;
 }
 
 static void open_world(struct world *world, uint64_t seed) {
@@ -64,9 +96,13 @@ static void open_world(struct world *world, uint64_t seed) {
         shape->draft_limits.fixed = one_in(random, 2);
         world->settings.wrong_one_in = random_below(random, 8);
     }
-    world->engine = fake_open(&world->settings);
-    struct scheduler_options options = {.cache_bytes = budgets[random_below(random, COUNT_OF(budgets))]};
-    world->scheduler = scheduler_new(world->engine, &options);
+    world->budget = budgets[random_below(random, COUNT_OF(budgets))];
+    if (seed >= FIRST_DISK_SEED) {
+        world->capacity = one_in(random, 2) ? 1 << 20 : 64 << 20;
+        snprintf(world->folder, sizeof world->folder, "/tmp/reprise-simulation-XXXXXX");
+        require(world, mkdtemp(world->folder), "there is no temporary folder");
+    }
+    start_server(world);
 }
 
 static void compose_prompt(struct world *world, struct tokens *prompt) {
@@ -115,7 +151,9 @@ static void send_request(struct world *world, struct request *request) {
 static void check_request(struct world *world, struct request *request, struct totals *totals) {
     const struct job_report *report = &request->job.report;
     require(world, request->wrong_logits == 0, "logits differ from a cold run's");
-    require(world, request->end != JOB_FAILED || world->settings.fail_one_in, "a request failed without a fault");
+    bool stopped = report->error.kind == ERROR_UNAVAILABLE;
+    require(world, request->end != JOB_FAILED || world->settings.fail_one_in || stopped,
+            "a request failed without a fault");
     require(world, request->end != JOB_CANCELLED || request->job.cancelled, "a request was cancelled unasked");
     require(world, !(request->no_cache || request->tenant == TENANTS) || report->cached_tokens == 0,
             "a request hit a cache that is not its own");
@@ -129,6 +167,8 @@ static void check_request(struct world *world, struct request *request, struct t
     require(world, report->accepted <= MIN(report->drafted, request->reply.count), "too many tokens were accepted");
     totals->drafted += report->drafted;
     totals->accepted += report->accepted;
+    totals->loads += report->tier == TIER_DISK;
+    totals->failed_loads += report->store_failed && world->store;
     totals->requests++;
     totals->prompt_tokens += request->prompt.count;
     totals->cached_tokens += report->cached_tokens;
@@ -159,6 +199,34 @@ static void check_cache(struct world *world) {
     require(world, !fault, fault);
 }
 
+static void await_store(const struct world *world) {
+    for (const struct task *task = world->scheduler->waiting; task; task = task->next)
+        while (task->load && !store_load_ready(task->load))
+            sched_yield();
+    store_flush(world->store);
+    require(world, store_status(world->store).tiers[TIER_DISK].used_bytes <= world->capacity,
+            "the disk is over its budget");
+}
+
+// A restart on a full disk leaves what a kill would.
+static void make_trouble(struct world *world, struct totals *totals) {
+    uint64_t *random = &world->random;
+    if (one_in(random, 300)) {
+        world->disk_full = !world->disk_full && one_in(random, 2);
+        disk_limit_files(world->disk_full ? (uint64_t)random_below(random, 8192) : UINT64_MAX);
+    }
+    if (!world->disk_full && one_in(random, 40))
+        disk_spoil_record(world->folder, random);
+    if (!one_in(random, 400))
+        return;
+    if (one_in(random, 2))
+        disk_limit_files(0);
+    stop_server(world, totals);
+    start_server(world);
+    store_flush(world->store);
+    totals->restarts++;
+}
+
 static void live(struct world *world, struct totals *totals) {
     int clients = 1 + random_below(&world->random, CLIENTS);
     int sent = 0;
@@ -185,18 +253,19 @@ static void live(struct world *world, struct totals *totals) {
         }
         if (!scheduler_step(world->scheduler))
             fake_sleep(random_below(&world->random, 30));
+        if (world->store) {
+            await_store(world);
+            make_trouble(world, totals);
+        }
         require(world, quiet_steps < STEPS_WITHOUT_AN_END, "a request is stuck");
     }
     check_cache(world);
 }
 
 static void close_world(struct world *world, struct totals *totals) {
-    totals->restores += fake_counts(world->engine).restores;
-    totals->marks_used += fake_counts(world->engine).marks_used;
-    totals->no_room += fake_counts(world->engine).no_room;
-    totals->warmed_tokens += (long)world->scheduler->status.warmed_tokens;
-    scheduler_free(world->scheduler);
-    engine_close(world->engine);
+    stop_server(world, totals);
+    if (world->capacity)
+        kit_remove_folder(world->folder);
     for (int i = 0; i < HISTORIES; i++)
         tokens_free(&world->histories[i]);
 }
@@ -217,8 +286,9 @@ int main(int argc, char **argv) {
     }
     printf("{\"requests\": %ld, \"prompt_tokens\": %ld, \"cached_tokens\": %ld, \"cancelled\": %ld, \"failed\": %ld, "
            "\"restores\": %ld, \"no_room\": %ld, \"warmed_tokens\": %ld, \"drafted\": %ld, \"accepted\": %ld, "
-           "\"marks_used\": %ld}\n",
+           "\"marks_used\": %ld, \"restarts\": %ld, \"loads\": %ld, \"failed_loads\": %ld}\n",
            totals.requests, totals.prompt_tokens, totals.cached_tokens, totals.cancelled, totals.failed,
-           totals.restores, totals.no_room, totals.warmed_tokens, totals.drafted, totals.accepted, totals.marks_used);
+           totals.restores, totals.no_room, totals.warmed_tokens, totals.drafted, totals.accepted, totals.marks_used,
+           totals.restarts, totals.loads, totals.failed_loads);
     return 0;
 }

@@ -4,7 +4,7 @@ add_library(simulated STATIC $<TARGET_OBJECTS:scheduler> $<TARGET_OBJECTS:store>
 target_link_libraries(simulated PUBLIC base PkgConfig::SQLITE PkgConfig::XXHASH PkgConfig::HIREDIS)
 
 # Objects come before libraries on the link line, so each of these stands in for the library file with its symbols.
-add_library(fake_engine OBJECT tests/simulation/fake_engine.c tests/simulation/client.c)
+add_library(fake_engine OBJECT tests/simulation/fake_engine.c tests/simulation/client.c tests/simulation/faulty_disk.c)
 target_include_directories(fake_engine PUBLIC tests)
 target_link_libraries(fake_engine PUBLIC simulated)
 

@@ -6,8 +6,8 @@ import subprocess
 from harness import BUILD
 
 
-def simulate(program, requests):
-    return subprocess.run([BUILD / program, str(requests)], capture_output=True, text=True, check=False)
+def simulate(program, requests, seed=1):
+    return subprocess.run([BUILD / program, str(requests), str(seed)], capture_output=True, text=True, check=False)
 
 
 def test_100000_random_requests_get_the_logits_of_a_cold_run():
@@ -19,6 +19,13 @@ def test_100000_random_requests_get_the_logits_of_a_cold_run():
     assert totals["cached_tokens"] > totals["prompt_tokens"] / 4
     assert min(totals["restores"], totals["cancelled"], totals["no_room"], totals["warmed_tokens"]) > 100
     assert min(totals["accepted"], totals["drafted"] - totals["accepted"], totals["marks_used"]) > 1000
+
+
+def test_so_do_requests_with_a_faulty_disk_and_restarts():
+    result = simulate("simulate", 3000, seed=1_000_000)
+    assert result.returncode == 0, result.stdout + result.stderr
+    totals = json.loads(result.stdout)
+    assert totals["loads"] > 300 and min(totals["failed_loads"], totals["restarts"]) > 10
 
 
 def test_the_simulation_catches_a_rule_that_is_off_by_one():
