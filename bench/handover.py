@@ -30,7 +30,7 @@ def timed_hand_over(client: Client, prompt: list[int]) -> float:
 
 def first_token(client: Client, prompt: list[int], unread: int) -> float:
     reply = client.complete(prompt, 2)
-    if reply.tokens_read != unread:
+    if reply.tokens_read not in (unread, unread - 1):  # the last reply may have begun with the same token
         raise BenchmarkError(f"it read {reply.tokens_read} tokens, not {unread}")
     return reply.first_token - reply.sent
 
