@@ -102,7 +102,7 @@ END
 
 try_debian_engine() {
     have apt-get || return
-    local folder=$build/engines/debian packages=(libllama-dev llama.cpp-tools) mirror
+    local folder=$build/engines/debian packages=(libllama-dev llama.cpp-tools libggml0-backend-rpc) mirror
     if wants_vulkan; then
         packages+=(libggml0-backend-vulkan)
         compgen -G '/usr/share/vulkan/icd.d/*' >/dev/null || compgen -G '/etc/vulkan/icd.d/*' >/dev/null ||

@@ -38,7 +38,7 @@ def ask_at(server, time, **options):
 
 
 def test_it_shows_misses_the_tree_and_live_requests_as_text(browser):
-    with Server("qwen35", "--chat-template-file", HERMES, "-c", 60000) as server:
+    with Server("qwen35", "--chat-template-file", HERMES, "-c", 60000, "--no-warming") as server:
         for minute in range(15, 19):
             ask_at(server, f"10:{minute}")
         ask_at(server, "10:18")
