@@ -1,14 +1,16 @@
 """The servers that a benchmark compares, and how to start one."""
 
 import argparse
+import itertools
 import os
+import secrets
 import shlex
 import socket
 import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +22,7 @@ BUILD = Path(os.environ.get("REPRISE_BUILD", Path(__file__).parent.parent / "bui
 MODELS = Path(os.environ.get("REPRISE_MODELS", BUILD / "models"))
 START_SECONDS = 600  # a large model on a slow disk
 STOP_SECONDS = 60
+PORTS_TRIED = itertools.count(secrets.randbelow(9000))  # another process starts elsewhere
 LOG_TAIL = 20  # lines that a failure shows
 
 
@@ -74,9 +77,12 @@ def model(argument: str) -> Path:
 
 
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+    """One below those that the system gives to outgoing connections, which could take it before the server does."""
+    while True:
+        port = 11000 + next(PORTS_TRIED) % 9000
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
 
 
 def wait_until_ready(process: subprocess.Popen[bytes], client: Client) -> None:

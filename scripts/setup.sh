@@ -100,6 +100,15 @@ set_up() {
     compile "$build" "$1"
 }
 
+set_up_tests() {
+    need_packages "${BUILD_PACKAGES[@]}" libcmocka-dev python3-venv chromium openssl
+    need_tools valkey-server redis-server nginx promtool
+    set_up all
+    need_python test
+    need_tiny_models
+    need_talking_models dense hybrid window
+}
+
 # run_tests FOLDER [PYTEST_ARGUMENT...] runs the C and Python tests of one build.
 run_tests() {
     local folder=$1

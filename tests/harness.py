@@ -1,13 +1,14 @@
 """Starts the real server for a test, and talks to it."""
 
 import os
-import socket
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
 import httpx
+
+from bench.servers import free_port
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("REPRISE_BUILD", ROOT / "build"))
@@ -19,12 +20,6 @@ START_SECONDS = 120
 
 def model_path(name):
     return MODELS / f"{name}.gguf"
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 class Server:

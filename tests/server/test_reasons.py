@@ -9,8 +9,10 @@ import uuid
 from contextlib import suppress
 
 import pytest
-from harness import BUILD, Server, free_port, model_path
+from harness import BUILD, Server, model_path
 from wire import APIS, CHAT, HERMES, MESSAGES, RESPONSES, TAGGED, TOOLS, asking, stream, user
+
+from bench.servers import free_port
 
 LIMITS = {CHAT: {"max_tokens": 2}, MESSAGES: {"max_tokens": 2}, RESPONSES: {"max_output_tokens": 2}}
 
