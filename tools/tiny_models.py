@@ -18,7 +18,7 @@ from pathlib import Path
 
 EMBD, FF, HEADS, KV_HEADS, HEAD = 128, 64, 2, 1, 64
 VOCAB, WINDOW = 320, 16
-U32, I32, F32, STR, ARR = 4, 5, 6, 8, 9  # GGUF's value types
+U32, I32, F32, BOOL, STR, ARR = 4, 5, 6, 7, 8, 9  # GGUF's value types
 ALIGN = 32  # GGUF's default for tensor data
 
 Scalar = str | int | float
@@ -29,7 +29,7 @@ def pack_value(kind: int, v: Scalar) -> bytes:
     if isinstance(v, str):
         raw = v.encode()
         return struct.pack("<Q", len(raw)) + raw
-    return struct.pack({U32: "<I", I32: "<i", F32: "<f"}[kind], v)
+    return struct.pack({U32: "<I", I32: "<i", F32: "<f", BOOL: "<?"}[kind], v)
 
 
 class Model:
@@ -109,7 +109,7 @@ class Model:
                 out += struct.pack("<IIQ", ARR, kind, len(v))
                 out += b"".join(pack_value(kind, x) for x in v)
             else:
-                kind = {str: STR, float: F32, int: U32}[type(v)]
+                kind = {str: STR, float: F32, int: U32, bool: BOOL}[type(v)]
                 out += struct.pack("<I", kind) + pack_value(kind, v)
         body = bytearray()
         for name, shape, data in self.tensors:

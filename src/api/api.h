@@ -4,6 +4,7 @@
 
 #include "chat/chat.h"
 #include "engine/model.h"
+#include "engine/projector.h"
 #include "engine/sampler.h"
 #include "http/http.h"
 #include "scheduler/scheduler.h"
@@ -20,6 +21,7 @@ struct api_defaults {
     const char *grammar;      // GBNF, or NULL
     const json_t *schema;     // or NULL
     bool show_control;        // --special
+    bool reads_images;        // there is a projector
 
     json_t *template_arguments; // --chat-template-kwargs, or NULL
     bool prefill_assistant;     // a final assistant message is continued, not answered
@@ -35,6 +37,7 @@ struct api_backend {
     const struct model *model;
     const struct engine_shape *shape;
     struct chat *chat;
+    struct projector *projector; // or NULL
     struct scheduler *scheduler;
     struct string_list aliases; // replies carry the first; with none, the model's file name
     const char *build_info;     // our version and the engine's, for /props and system_fingerprint

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/inline_image.h"
 #include "base/memory.h"
 
 // Probabilities that have not yet been sent: about 150 MB once written.
@@ -199,6 +200,7 @@ static bool strand_init(struct strand *strand, const struct chat_prompt *prompt,
     strand->job = (struct job){
         .prompt = prompt->tokens.ids,
         .prompt_count = prompt->tokens.count,
+        .images = &request->conversation.images,
         .marks = prompt->marks,
         .mark_count = prompt->mark_count,
         .tenant = request->tenant,
@@ -208,7 +210,7 @@ static bool strand_init(struct strand *strand, const struct chat_prompt *prompt,
         .owner = strand,
     };
     scheduler_prepare(backend->scheduler, &strand->job);
-    return strand->reply != NULL;
+    return strand->reply && (nth > 0 || inline_images_check(&strand->job, backend->projector, error));
 }
 
 struct generation *generation_new(const struct request *request, const struct prompts *prompts,

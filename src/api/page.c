@@ -136,7 +136,7 @@ static json_t *branch_json(const struct branch *branch, const struct vocab *voca
         json_array_append_new(checkpoints, json_integer(branch->checkpoints[i]));
     struct buffer text = {0};
     for (int i = 0; i < MIN(branch->end - branch->first, OUTLINE_TOKENS); i++)
-        buffer_append_text(&text, vocab_piece(vocab, branch->tokens[i]));
+        buffer_append_text(&text, image_spell_token(vocab, branch->tokens, i));
     json_t *object = json_pack("{si si si sI sb so so}", "parent", branch->parent, "first", branch->first, "end",
                                branch->end, "bytes", (json_int_t)branch->bytes, "live", branch->live, "checkpoints",
                                checkpoints, "text", wire_string(buffer_text(&text)));

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "api/inline_image.h"
 #include "base/memory.h"
 
 void byte_shares_measure(struct byte_shares *shares, const struct vocab *vocab) {
@@ -20,8 +21,11 @@ void byte_shares_measure(struct byte_shares *shares, const struct vocab *vocab) 
 static double text_floor(const struct byte_shares *shares, struct text text) {
     double tokens = 0;
     text = text_trim(text); // as templates do
-    for (size_t i = 0; i < text.size; i++)
-        tokens += shares->of[(unsigned char)text.data[i]];
+    for (size_t i = 0; i < text.size; i++) {
+        unsigned char byte = (unsigned char)text.data[i];
+        tokens += byte == IMAGE_MARKER ? CELLS_HEAD : shares->of[byte];
+        i += byte == IMAGE_MARKER ? IMAGE_LABEL_BYTES : 0;
+    }
     return tokens;
 }
 
@@ -99,7 +103,13 @@ static bool make_raw(struct chat_prompt *prompt, const struct vocab *vocab, cons
     return true;
 }
 
-bool prompts_make(struct prompts *prompts, const struct request *request, const struct api_backend *backend,
+bool prompts_render(struct chat_prompt *prompt, struct request *request, const struct api_backend *backend,
+                    struct error *error) {
+    return inline_images_lay_out(&request->conversation.images, backend->projector, error) &&
+           chat_render(backend->chat, &request->conversation, prompt, error);
+}
+
+bool prompts_make(struct prompts *prompts, struct request *request, const struct api_backend *backend,
                   const struct byte_shares *shares, struct failure *failure) {
     const struct conversation *conversation = &request->conversation;
     struct error *error = &failure->error;
@@ -113,7 +123,7 @@ bool prompts_make(struct prompts *prompts, const struct request *request, const 
         if (!check_fit(floor, "at least ", context, failure))
             return false;
         if (!(raw ? make_raw(prompt, model_vocab(backend->model), raw, error)
-                  : chat_render(backend->chat, conversation, prompt, error)))
+                  : prompts_render(prompt, request, backend, error)))
             return false;
         if (prompt->tokens.count == 0)
             return fail(error, ERROR_INVALID, "the prompt has no tokens");

@@ -18,9 +18,13 @@ struct prompts {
 void byte_shares_measure(struct byte_shares *shares, const struct vocab *vocab);
 
 // Call prompts_free whatever this returns.
-bool prompts_make(struct prompts *prompts, const struct request *request, const struct api_backend *backend,
+bool prompts_make(struct prompts *prompts, struct request *request, const struct api_backend *backend,
                   const struct byte_shares *shares, struct failure *failure);
 void prompts_free(struct prompts *prompts);
+
+// The prompt of a chat, whether or not it fits. Call it once for a request.
+bool prompts_render(struct chat_prompt *prompt, struct request *request, const struct api_backend *backend,
+                    struct error *error);
 
 // Appends the tokens of a string, or of a list of strings and token ids. `flags` are those of vocab_tokenize; special
 // tokens are added only to a string that comes first.

@@ -167,6 +167,7 @@ bool request_init(struct request *request, struct text body, const char *key, co
 
 void request_free(struct request *request) {
     free(request->origins);
+    images_free(&request->conversation.images);
     json_decref(request->conversation.messages);
     json_decref(request->conversation.tools);
     json_decref(request->conversation.template_arguments);

@@ -18,7 +18,7 @@ struct request {
     const struct api_defaults *defaults;
     struct tenant tenant;
 
-    struct conversation conversation; // owns its JSON; `messages` is NULL in a raw completion
+    struct conversation conversation; // owns its JSON and images; `messages` is NULL in a raw completion
     struct origin *origins;           // owned; of each message
     size_t origin_capacity;
     json_t *prompts; // owned; of a raw completion: strings, and lists of strings and token ids

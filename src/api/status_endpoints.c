@@ -18,16 +18,17 @@ static json_t *openai_model(const struct api *api) {
         json_pack("{si si si si sI sI}", "n_vocab", backend->shape->vocab_size, "n_ctx", backend->shape->context,
                   "n_ctx_train", facts->trained_context, "n_embd", facts->embedding_size, "n_params",
                   (json_int_t)facts->parameters, "size", (json_int_t)facts->bytes);
+    json_t *inputs = json_pack("[s s*]", "text", backend->projector ? "image" : NULL);
     // Clients choose llama-server's extensions by `owned_by`.
-    return json_pack("{ss so s[] ss s{s[s] s[s]} sI ss so}", "id", api->model_name.data, "aliases", aliases, "tags",
-                     "object", "model", "architecture", "input_modalities", "text", "output_modalities", "text",
+    return json_pack("{ss so s[] ss s{so s[s]} sI ss so}", "id", api->model_name.data, "aliases", aliases, "tags",
+                     "object", "model", "architecture", "input_modalities", inputs, "output_modalities", "text",
                      "created", api->started, "owned_by", "llamacpp", "meta", meta);
 }
 
 static json_t *ollama_model(const struct api *api) {
-    return json_pack("{ss ss ss s[s] s{ss so}}", "name", api->model_name.data, "model", api->model_name.data, "type",
-                     "model", "capabilities", "completion", "details", "format", "gguf", "family",
-                     wire_string(text_of(model_facts(api->backend.model)->architecture)));
+    return json_pack("{ss ss ss s[s s*] s{ss so}}", "name", api->model_name.data, "model", api->model_name.data, "type",
+                     "model", "capabilities", "completion", api->backend.projector ? "multimodal" : NULL, "details",
+                     "format", "gguf", "family", wire_string(text_of(model_facts(api->backend.model)->architecture)));
 }
 
 void serve_models(void *api, struct http_exchange *exchange) {
@@ -48,7 +49,7 @@ void serve_props(void *context, struct http_exchange *exchange) {
         json_pack("{s{so si} si ss so s{sb sb sb}}", "default_generation_settings", "params", settings_describe(&plain),
                   "n_ctx", backend->shape->context, "total_slots", backend->shape->slots, "model_alias",
                   api->model_name.data, "model_path", wire_string(text_of(model_facts(backend->model)->path)),
-                  "modalities", "vision", false, "video", false, "audio", false);
+                  "modalities", "vision", backend->projector != NULL, "video", false, "audio", false);
     json_object_update_new(
         props, json_pack("{so so so so}", "chat_template", wire_string(text_of(chat_template_source(backend->chat))),
                          "chat_template_caps", chat_capabilities(backend->chat), "bos_token",

@@ -101,8 +101,7 @@ static void serve_with_prompt(const struct api *api, struct http_exchange *excha
     struct chat_prompt prompt = {0};
     bool rendered =
         request_init(&request, http_body(exchange), http_key(exchange), &api->backend.defaults, &failure.error) &&
-        dialect->read(&request, &failure.error) &&
-        chat_render(api->backend.chat, &request.conversation, &prompt, &failure.error);
+        dialect->read(&request, &failure.error) && prompts_render(&prompt, &request, &api->backend, &failure.error);
     json_t *result = rendered ? describe(&prompt) : NULL;
     if (result && request.return_tokens)
         json_object_set_new(result, "tokens", token_list(model_vocab(api->backend.model), &prompt.tokens, false));

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/inline_image.h"
 #include "base/memory.h"
 
 static const char *const role_names[] = {"system", "developer", "user", "assistant", "tool"};
@@ -11,12 +12,14 @@ static const char *const role_names[] = {"system", "developer", "user", "assista
 // Claude Code opens its system prompt with this line, and changes it from one conversation to the next.
 #define BILLING_LINE "x-anthropic-billing-header:"
 
+static const char OMITTED_IMAGE[] = "[image omitted]";
+
 static const struct {
     const char *type, *placeholder;
 } media[] = {
-    {"image_url", "[image omitted]"},   {"input_image", "[image omitted]"}, {"image", "[image omitted]"},
-    {"input_audio", "[audio omitted]"}, {"video_url", "[video omitted]"},   {"input_video", "[video omitted]"},
-    {"file", "[file omitted]"},         {"input_file", "[file omitted]"},   {"document", "[file omitted]"},
+    {"image_url", OMITTED_IMAGE},       {"input_image", OMITTED_IMAGE},   {"image", OMITTED_IMAGE},
+    {"input_audio", "[audio omitted]"}, {"video_url", "[video omitted]"}, {"input_video", "[video omitted]"},
+    {"file", "[file omitted]"},         {"input_file", "[file omitted]"}, {"document", "[file omitted]"},
 };
 
 static const struct {
@@ -61,6 +64,7 @@ static void close_message(struct transcript *transcript) {
 void transcript_open(struct transcript *transcript, enum role role) {
     close_message(transcript);
     transcript->role = role;
+    transcript->ends_in_image = false;
     transcript->origin = (struct origin){transcript->field, {transcript->index, transcript->index, transcript->index}};
     if (role == ROLE_USER || role == ROLE_ASSISTANT)
         transcript->unseen_media = NULL;
@@ -71,7 +75,7 @@ void transcript_continue(struct transcript *transcript, enum role role) {
         transcript_open(transcript, role);
 }
 
-// The parts of a reply are pieces of one text. Those of other messages are lines.
+// The parts of a reply are pieces of one text. Those of other messages are lines, except beside an image.
 void transcript_add_text(struct transcript *transcript, struct text text) {
     if (transcript->role == ROLE_SYSTEM && text_starts_with(text, TEXT(BILLING_LINE))) {
         size_t end = text_find(text, TEXT("\n"), 0);
@@ -79,9 +83,20 @@ void transcript_add_text(struct transcript *transcript, struct text text) {
     }
     if (transcript->content.size == 0)
         transcript->origin.index[PART_CONTENT] = transcript->index;
-    if (text.size > 0 && transcript->content.size > 0 && transcript->role != ROLE_ASSISTANT)
+    if (text.size > 0 && transcript->content.size > 0 && transcript->role != ROLE_ASSISTANT &&
+        !transcript->ends_in_image)
         buffer_append_byte(&transcript->content, '\n');
     buffer_append_text(&transcript->content, text);
+    transcript->ends_in_image &= text.size == 0;
+}
+
+static bool add_image(struct transcript *transcript, const json_t *part, struct error *error) {
+    const struct image *image = inline_image_read(&transcript->request->conversation.images, part, error);
+    if (!image)
+        return false;
+    buffer_printf(&transcript->content, "%c%s", IMAGE_MARKER, image->label);
+    transcript->ends_in_image = true;
+    return true;
 }
 
 void transcript_add_reasoning(struct transcript *transcript, struct text text) {
@@ -118,6 +133,9 @@ bool transcript_read_part(void *context, json_t *part, struct error *error) {
     for (size_t i = 0; i < COUNT_OF(media); i++) {
         if (!field_is(part, "type", media[i].type))
             continue;
+        if (media[i].placeholder == OMITTED_IMAGE && transcript->request->defaults->reads_images &&
+            transcript->role != ROLE_ASSISTANT)
+            return add_image(transcript, part, error);
         if (transcript->role == ROLE_USER)
             transcript->unseen_media = media[i].type;
         transcript_add_text(transcript, text_of(media[i].placeholder));
@@ -279,9 +297,9 @@ static bool complete(struct transcript *transcript, struct error *error) {
         return fail(error, ERROR_INVALID, "messages (or input) must hold at least one message");
     if (transcript->unseen_media)
         return fail(error, ERROR_INVALID,
-                    "the newest user message has content of type %s, but this server reads only text: it has no "
-                    "projector (mmproj)",
-                    transcript->unseen_media);
+                    "the newest user message has content of type %s, but this server reads only text%s",
+                    transcript->unseen_media,
+                    transcript->request->defaults->reads_images ? " and images" : ": it has no projector (mmproj)");
     return read_ending(transcript->request, error);
 }
 

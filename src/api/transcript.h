@@ -20,6 +20,7 @@ struct transcript {
     enum role role;
     struct buffer content, reasoning;
     json_t *extras; // owned: its other members
+    bool ends_in_image;
 
     const char *unseen_media; // the kind of part in the latest user message that the model cannot be shown, or NULL
 };
@@ -43,7 +44,7 @@ void transcript_add_call(struct transcript *transcript, const char *id, const ch
 void transcript_set(struct transcript *transcript, const char *name, const char *value);
 void transcript_load_tool(struct transcript *transcript, json_t *tool);
 
-// A part of a message, with `transcript` as its context: text, or media that a placeholder stands for.
+// A part of a message, with `transcript` as its context: text, an image, or media that a placeholder stands for.
 bool transcript_read_part(void *transcript, json_t *part, struct error *error);
 
 // The member `name` of `object`: absent, a string, or a list of parts that `read_part` takes.

@@ -30,7 +30,15 @@ void cache_free(struct cache *cache) {
 }
 
 struct cache_usage cache_usage(const struct cache *cache) {
-    return (struct cache_usage){cache->tree.bytes, cache->tree.checkpoints};
+    return (struct cache_usage){cache->tree.bytes + cache->reserved, cache->tree.checkpoints};
+}
+
+void cache_reserve(struct cache *cache, size_t bytes, double now) {
+    if (bytes == cache->reserved)
+        return;
+    cache->budget = cache->budget + cache->reserved - bytes;
+    cache->reserved = bytes;
+    eviction_make_room(&cache->tree, cache->budget, 0, INFINITY, now);
 }
 
 struct cache_match cache_match(const struct cache *cache, struct cache_key key, int live_rows) {

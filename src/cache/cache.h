@@ -117,6 +117,9 @@ void cache_forget(struct cache *cache, int holder);
 void cache_spill_path(struct cache *cache, int holder);
 void cache_spill_all(struct cache *cache);
 
+// Something outside the tree now takes this much of the budget, and counts in the usage.
+void cache_reserve(struct cache *cache, size_t bytes, double now);
+
 struct cache_usage cache_usage(const struct cache *cache);
 
 // NULL, or the first invariant that does not hold. It visits every node, so it is for tests.

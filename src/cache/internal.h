@@ -7,6 +7,7 @@ struct cache {
     struct tree tree;
     size_t budget; // SIZE_MAX when `live_only`
     bool live_only;
+    size_t reserved; // already taken off `budget`
     size_t logits_bytes;
     int holders;
     struct node **tips;     // owned array; for each holder, the node where its path ends, or NULL

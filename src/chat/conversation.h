@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "engine/image.h"
+
 enum tool_choice { TOOL_CHOICE_AUTO, TOOL_CHOICE_NONE, TOOL_CHOICE_REQUIRED };
 enum reasoning_mode { REASONING_AUTO, REASONING_ON, REASONING_OFF };
 
@@ -22,7 +24,8 @@ struct conversation {
     // A tool message adds `tool_call_id` and may add `name`. It may add `loaded_tools`, in the form of `tools`:
     // these can be called from then on, and are rendered in that message, not in the tool list.
     json_t *messages;
-    json_t *tools; // [{"type": "function", "function": {"name", "description", "parameters"}}], or NULL
+    struct images images; // those that a `content` holds, each as IMAGE_MARKER and its label
+    json_t *tools;        // [{"type": "function", "function": {"name", "description", "parameters"}}], or NULL
     enum tool_choice tool_choice;
     const char *required_tool; // with TOOL_CHOICE_REQUIRED, the only tool allowed; or NULL
     bool parallel_tool_calls;

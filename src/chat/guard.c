@@ -14,6 +14,7 @@ enum marker {
     MARKER_CLOSE,
     MARKER_TYPED, // the next byte is the client's
     MARKER_CUT,
+    MARKER_IMAGE = IMAGE_MARKER, // the conversation brings these
 };
 
 struct guard {
@@ -234,7 +235,7 @@ void guard_drop_brackets(struct text marked, struct buffer *out) {
     struct cursor cursor = {marked, 0};
     size_t index = 0;
     for (int marker; (marker = copy_to_marker(&cursor, out, &index));)
-        if (marker == MARKER_TYPED || marker == MARKER_CUT)
+        if (marker == MARKER_TYPED || marker == MARKER_CUT || marker == MARKER_IMAGE)
             buffer_append_byte(out, (char)marker);
 }
 
@@ -254,6 +255,8 @@ void guard_unmark(struct text rendering, size_t message_count, struct unmarked *
         out->cut = marker == MARKER_CUT;
         if (marker == MARKER_TYPED) {
             ranges_add(&out->client, (struct byte_range){at, at + 1});
+        } else if (marker == MARKER_IMAGE) {
+            ranges_add(&out->images, (struct byte_range){at, at + IMAGE_LABEL_BYTES});
         } else if (marker == MARKER_OPEN && index < message_count) {
             open = index;
             opened_at = at;
@@ -282,46 +285,82 @@ void guard_classify(const struct guard *guard, struct unmarked *unmarked) {
 void unmarked_free(struct unmarked *unmarked) {
     buffer_free(&unmarked->text);
     free(unmarked->messages);
+    free(unmarked->images.items);
     free(unmarked->client.items);
     free(unmarked->typed.items);
     free(unmarked->real.items);
     *unmarked = (struct unmarked){0};
 }
 
+// How far guard_tokenize has come.
+struct progress {
+    size_t from;              // in the text
+    size_t typed;             // among the typed ranges
+    int placed;               // among the offsets
+    struct byte_range *plain; // owned; room for every typed range
+    size_t *offsets;          // owned; room for every offset
+};
+
 // The tokenizer finds a tag that is no control token in any text, so the text is cut inside one that was typed.
-// Returns the first such place in the ranges from `*next` on, or the end of the text.
-static size_t next_seam(const struct guard *guard, const struct unmarked *unmarked, size_t *next) {
-    while (*next < unmarked->typed.count) {
+// Returns the first such place in the ranges from `*next` on, or `end`.
+static size_t next_seam(const struct guard *guard, const struct unmarked *unmarked, size_t *next, size_t end) {
+    while (*next < unmarked->typed.count && unmarked->typed.items[*next].from < end) {
         struct byte_range range = unmarked->typed.items[(*next)++];
         size_t size = 0;
         if (vocab_find_control(guard->vocab, text_slice(buffer_text(&unmarked->text), range.from, range.to), 0, &size))
             return range.from + 1;
     }
-    return unmarked->text.size;
+    return end;
 }
 
-bool guard_tokenize(const struct guard *guard, const struct unmarked *unmarked, const struct tokenize_options *options,
-                    struct tokens *out, struct error *error) {
-    struct byte_range *plain = alloc_zeroed(unmarked->typed.count + 1, sizeof *plain);
-    size_t *offsets = alloc_zeroed((size_t)options->offset_count + 1, sizeof *offsets);
-    size_t from = 0, next = 0;
-    int placed = 0;
+static bool tokenize_up_to(const struct guard *guard, const struct unmarked *unmarked, size_t end,
+                           const struct tokenize_options *options, struct progress *progress, struct tokens *out,
+                           struct error *error) {
     bool ok = true;
     do {
         struct tokenize_options part = {.flags = TOKENIZE_PARSE_CONTROL,
-                                        .plain = plain,
-                                        .offsets = offsets,
-                                        .positions = options->positions + placed,
+                                        .plain = progress->plain,
+                                        .offsets = progress->offsets,
+                                        .positions = options->positions + progress->placed,
                                         .tenant = options->tenant};
-        size_t first = next, to = next_seam(guard, unmarked, &next);
-        for (const struct byte_range *typed = unmarked->typed.items; first < next; first++)
-            plain[part.plain_count++] = (struct byte_range){typed[first].from - from, typed[first].to - from};
-        while (placed < options->offset_count && options->offsets[placed] <= to)
-            offsets[part.offset_count++] = options->offsets[placed++] - from;
+        size_t from = progress->from, first = progress->typed, to = next_seam(guard, unmarked, &progress->typed, end);
+        for (const struct byte_range *typed = unmarked->typed.items; first < progress->typed; first++)
+            progress->plain[part.plain_count++] = (struct byte_range){typed[first].from - from, typed[first].to - from};
+        for (; progress->placed < options->offset_count && options->offsets[progress->placed] <= to; progress->placed++)
+            progress->offsets[part.offset_count++] = MAX(from, options->offsets[progress->placed]) - from;
         ok = vocab_tokenize_with(guard->vocab, text_slice(buffer_text(&unmarked->text), from, to), &part, out, error);
-        from = to;
-    } while (ok && from < unmarked->text.size);
-    free(plain);
-    free(offsets);
+        progress->from = to;
+    } while (ok && progress->from < end);
+    return ok;
+}
+
+static bool append_image(const struct unmarked *unmarked, const struct images *images, struct progress *progress,
+                         struct tokens *out, struct error *error) {
+    enum { TOKENS_MAX = 1 << 24 }; // a small file that is sent many times makes far more tokens than it has bytes
+    const struct image *image =
+        images_find(images, text_slice(buffer_text(&unmarked->text), progress->from, unmarked->text.size));
+    if (!image)
+        return fail(error, ERROR_INVALID, "the chat template alters the place of an image, so it cannot show one");
+    if (out->count > TOKENS_MAX)
+        return fail(error, ERROR_INVALID, "the images make a prompt of over %d tokens", TOKENS_MAX);
+    tokens_append(out, image->tokens.ids, image->tokens.count);
+    progress->from += IMAGE_LABEL_BYTES;
+    return true;
+}
+
+bool guard_tokenize(const struct guard *guard, const struct unmarked *unmarked, const struct images *images,
+                    const struct tokenize_options *options, struct tokens *out, struct error *error) {
+    struct progress progress = {
+        .plain = alloc_zeroed(unmarked->typed.count + 1, sizeof *progress.plain),
+        .offsets = alloc_zeroed((size_t)options->offset_count + 1, sizeof *progress.offsets),
+    };
+    bool ok = true;
+    for (size_t i = 0; ok && i < unmarked->images.count; i++)
+        ok = tokenize_up_to(guard, unmarked, MAX(progress.from, unmarked->images.items[i].from), options, &progress,
+                            out, error) &&
+             append_image(unmarked, images, &progress, out, error);
+    ok = ok && tokenize_up_to(guard, unmarked, unmarked->text.size, options, &progress, out, error);
+    free(progress.plain);
+    free(progress.offsets);
     return ok;
 }

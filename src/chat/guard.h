@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "engine/vocab.h"
+#include "engine/image.h"
 
 // The spellings that client text must not produce: the control tokens, and the template's own <|tags|> that the
 // vocabulary has as ordinary tokens. Immutable.
@@ -40,6 +40,7 @@ struct unmarked {
     bool cut;
     struct byte_range *messages; // owned; by index, with TEXT_NOT_FOUND for an end that did not come through
     size_t message_count;
+    struct ranges images; // in order; the labels that followed an IMAGE_MARKER
     struct ranges client; // in order; bytes known to be the client's
     struct ranges typed;  // in order; spellings that stay text. guard_classify finds these and the next
     struct ranges real;   // in order; the template's own
@@ -49,6 +50,7 @@ void guard_unmark(struct text rendering, size_t message_count, struct unmarked *
 void guard_classify(const struct guard *guard, struct unmarked *unmarked);
 void unmarked_free(struct unmarked *unmarked);
 
-// Tokenizes classified text, appending to `out`. Of `options` it takes the offsets, positions and tenant.
-bool guard_tokenize(const struct guard *guard, const struct unmarked *unmarked, const struct tokenize_options *options,
-                    struct tokens *out, struct error *error);
+// Tokenizes classified text, appending to `out`. Each label becomes the tokens of its image.
+// Of `options` it takes the offsets, positions and tenant.
+bool guard_tokenize(const struct guard *guard, const struct unmarked *unmarked, const struct images *images,
+                    const struct tokenize_options *options, struct tokens *out, struct error *error);

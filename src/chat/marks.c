@@ -12,9 +12,10 @@ enum { NO_MESSAGE = -1, NO_MARK = -1 };
 
 struct place {
     size_t offset;
-    int message; // whose text starts here
-    int head;    // the message that starts here
-    int kind;    // of the mark here
+    int message;      // whose text starts here
+    int head;         // the message that starts here
+    int kind;         // of the mark here
+    bool after_image; // the mark goes back to the image's last cell, where a batch ends anyway
 };
 
 struct places {
@@ -30,7 +31,7 @@ static void add_place(struct places *places, struct place place) {
 }
 
 static void add_boundary(struct places *places, size_t offset, enum mark_kind kind) {
-    add_place(places, (struct place){offset, NO_MESSAGE, NO_MESSAGE, (int)kind});
+    add_place(places, (struct place){offset, NO_MESSAGE, NO_MESSAGE, (int)kind, false});
 }
 
 // The template's first control token that ends at `offset` or later, or NULL.
@@ -85,9 +86,24 @@ static void place_messages(const struct rendering *rendering, const json_t *mess
                    : !i                            ? NO_MARK
                    : i == latest_user              ? MARK_TURN
                                                    : MARK_MESSAGE;
-        add_place(places, (struct place){result->messages[i].from, (int)i, (int)i, headless ? NO_MARK : kind});
+        add_place(places, (struct place){result->messages[i].from, (int)i, (int)i, headless ? NO_MARK : kind, false});
         if (headless && i)
-            add_place(places, (struct place){message_end(result, i - 1), NO_MESSAGE, (int)i, kind});
+            add_place(places, (struct place){message_end(result, i - 1), NO_MESSAGE, (int)i, kind, false});
+    }
+}
+
+// The images of the opening messages are like a system prompt: other conversations ask other things about them.
+static void place_images(const struct unmarked *result, const json_t *messages, struct places *places) {
+    size_t opening_end = 0;
+    for (size_t i = 0; i < json_array_size(messages) && !has_role(json_array_get(messages, i), "assistant"); i++)
+        opening_end = result->messages[i].to == TEXT_NOT_FOUND ? opening_end : result->messages[i].to;
+    for (size_t i = 0; i < result->images.count; i++) {
+        struct byte_range label = result->images.items[i];
+        bool last = i + 1 == result->images.count;
+        bool ends_opening = label.to <= opening_end && (last || result->images.items[i + 1].to > opening_end);
+        int kind = ends_opening ? MARK_PREAMBLE : last ? MARK_TURN : MARK_MESSAGE;
+        add_boundary(places, label.from, MARK_MESSAGE);
+        add_place(places, (struct place){label.to, NO_MESSAGE, NO_MESSAGE, kind, true});
     }
 }
 
@@ -104,7 +120,7 @@ static void place_stable(const struct rendering *rendering, struct places *place
 
 static int compare_places(const void *left, const void *right) {
     const struct place *a = left, *b = right;
-    return (a->offset > b->offset) - (a->offset < b->offset);
+    return a->offset != b->offset ? (a->offset > b->offset) - (a->offset < b->offset) : b->after_image - a->after_image;
 }
 
 // Of marks at one position, the one that says most stays.
@@ -113,7 +129,7 @@ static void add_mark(struct chat_prompt *prompt, int position, enum mark_kind ki
     if (position <= 0 || position >= prompt->tokens.count)
         return;
     int last = prompt->mark_count - 1;
-    if (last < 0 || prompt->marks[last].position != position)
+    if (last < 0 || prompt->marks[last].position < position)
         prompt->marks[prompt->mark_count++] = (struct mark){position, kind};
     else if (ranks[kind] > ranks[prompt->marks[last].kind])
         prompt->marks[last].kind = kind;
@@ -131,8 +147,11 @@ static void record_places(const struct places *places, const int *positions, str
             prompt->message_starts[place->message] = positions[i];
         if (place->head != NO_MESSAGE && prompt->message_heads[place->head] < 0)
             prompt->message_heads[place->head] = positions[i];
+        int position = positions[i];
+        while (place->after_image && position > 0 && !token_is_cell(prompt->tokens.ids[position - 1]))
+            position--;
         if (place->kind != NO_MARK)
-            add_mark(prompt, positions[i], (enum mark_kind)place->kind);
+            add_mark(prompt, position, (enum mark_kind)place->kind);
     }
 }
 
@@ -140,6 +159,7 @@ bool marks_tokenize(const struct rendering *rendering, const struct conversation
                     struct chat_prompt *prompt, struct error *error) {
     struct places places = {0};
     place_messages(rendering, conversation->messages, &places);
+    place_images(&rendering->result, conversation->messages, &places);
     if (stable)
         place_stable(rendering, &places);
     if (places.count)
@@ -150,7 +170,8 @@ bool marks_tokenize(const struct rendering *rendering, const struct conversation
         offsets[i] = places.items[i].offset;
     struct tokenize_options options = {
         .offsets = offsets, .positions = positions, .offset_count = (int)places.count, .tenant = conversation->tenant};
-    bool ok = guard_tokenize(rendering->template->guard, &rendering->result, &options, &prompt->tokens, error);
+    bool ok = guard_tokenize(rendering->template->guard, &rendering->result, &conversation->images, &options,
+                             &prompt->tokens, error);
     prompt->message_count = (int)json_array_size(conversation->messages);
     if (ok)
         record_places(&places, positions, prompt);

@@ -7,8 +7,9 @@
 enum {
     MOST_TOKENS = 1 << 28, // far above any model's context, and safe from overflow in the engine
     MOST_BATCH = 1 << 20,  // the engine sizes buffers by it
-    MOST_THREADS = 512,    // ggml's own limit
-    MOST_LAYERS = 2048,    // people write 999 for "all"
+    MOST_IMAGE_TOKENS = 1 << 16,
+    MOST_THREADS = 512, // ggml's own limit
+    MOST_LAYERS = 2048, // people write 999 for "all"
 };
 
 #define ON_OFF_AUTO "[on|off|auto]"
@@ -197,6 +198,21 @@ static const struct flag draft_flags[] = {
      .help = "As -ub, for it. Default: the model's."},
 };
 
+static const struct flag image_flags[] = {
+    {"-mm --mmproj", "MMPROJ", "FILE", STRING(engine.images.projector_path),
+     .help = "The model's projector, with which it sees images. Default: that of the -hf repository, if it has one."},
+    {"--mmproj-auto / --no-mmproj --no-mmproj-auto", "MMPROJ_AUTO", NULL, INVERSE(no_projector),
+     .help = "Off, no projector is downloaded or loaded. Default: on."},
+    {"--mmproj-offload / --no-mmproj-offload", "MMPROJ_OFFLOAD", NULL, INVERSE(engine.images.no_offload),
+     .help = "Run the projector on a GPU if the model uses one. Default: on."},
+    {"-mmdev --mmproj-device", "$MTMD_BACKEND_DEVICE", "NAME", STRING(engine.images.device),
+     .help = "The projector's device, or none for the CPU. Default: the first GPU."},
+    {"--image-min-tokens", "IMAGE_MIN_TOKENS", "N", INTEGER(engine.images.least_tokens, -1, MOST_IMAGE_TOKENS),
+     .help = "Scale smaller images up to this many tokens, if the model allows. Default: the model's."},
+    {"--image-max-tokens", "IMAGE_MAX_TOKENS", "N", INTEGER(engine.images.most_tokens, -1, MOST_IMAGE_TOKENS),
+     .help = "Scale larger images down to this many. Default: the model's."},
+};
+
 static const struct flag rope_flags[] = {
     {"--rope-scaling", "ROPE_SCALING_TYPE", "none|linear|yarn", ONE_OF(engine.rope.scaling),
      .help = "How positions are scaled."},
@@ -331,6 +347,7 @@ const struct flag_group honoured_flags[] = {
     {FLAG_HONOURED, "Computing", compute_flags, COUNT_OF(compute_flags)},
     {FLAG_HONOURED, "GPUs", gpu_flags, COUNT_OF(gpu_flags)},
     {FLAG_HONOURED, "Drafts (speculative decoding)", draft_flags, COUNT_OF(draft_flags)},
+    {FLAG_HONOURED, "Images", image_flags, COUNT_OF(image_flags)},
     {FLAG_HONOURED, "RoPE (defaults come from the model)", rope_flags, COUNT_OF(rope_flags)},
     {FLAG_HONOURED, "Chat and reasoning", chat_flags, COUNT_OF(chat_flags)},
     {FLAG_HONOURED, "Generation (a request overrides these, and these override the model's metadata)", generation_flags,

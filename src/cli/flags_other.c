@@ -84,12 +84,7 @@ static const struct flag log_flags[] = {
     TOGGLE("--perf / --no-perf", "PERF"),
 };
 
-static const struct flag image_flags[] = {
-    TOGGLE("--mmproj-auto / --no-mmproj --no-mmproj-auto", "MMPROJ_AUTO"),
-    TOGGLE("--mmproj-offload / --no-mmproj-offload", "MMPROJ_OFFLOAD"),
-    VALUED("-mmdev --mmproj-device", "$MTMD_BACKEND_DEVICE"),
-    VALUED("--image-min-tokens", "IMAGE_MIN_TOKENS"),
-    VALUED("--image-max-tokens", "IMAGE_MAX_TOKENS"),
+static const struct flag media_flags[] = {
     VALUED("--mtmd-batch-max-tokens", "MTMD_BATCH_MAX_TOKENS"),
     VALUED("--video-fps", "VIDEO_FPS"),
     VALUED("--video-timestamp-interval", "VIDEO_TIMESTAMP_INTERVAL"),
@@ -160,7 +155,6 @@ static const struct flag embedding_flags[] = {
 };
 
 static const struct flag projector_flags[] = {
-    VALUED("-mm --mmproj", "MMPROJ"),
     VALUED("-mmu --mmproj-url", "MMPROJ_URL"),
 };
 
@@ -202,7 +196,7 @@ const struct flag_group other_flags[] = {
     {FLAG_IGNORED, "the page at / has no settings", web_flags, COUNT_OF(web_flags)},
     {FLAG_IGNORED, "only --host and --cors-origins decide who may connect", socket_flags, COUNT_OF(socket_flags)},
     {FLAG_IGNORED, "the log has one format, and holds no prompts", log_flags, COUNT_OF(log_flags)},
-    {FLAG_IGNORED, "images are not read", image_flags, COUNT_OF(image_flags)},
+    {FLAG_IGNORED, "only inline images are read, one at a time", media_flags, COUNT_OF(media_flags)},
     {FLAG_IGNORED, "they tune features that are not in use", dependent_flags, COUNT_OF(dependent_flags)},
     {FLAG_IGNORED, "drafts are chosen by their measured acceptance and cost", draft_flags, COUNT_OF(draft_flags)},
     {FLAG_REFUSED, "adapters and control vectors are not applied", adapter_flags, COUNT_OF(adapter_flags)},
@@ -210,7 +204,7 @@ const struct flag_group other_flags[] = {
     {FLAG_REFUSED, "there is no such sampler", sampler_flags, COUNT_OF(sampler_flags)},
     {FLAG_REFUSED, "replies are always parsed, and nothing is added to them", reply_flags, COUNT_OF(reply_flags)},
     {FLAG_REFUSED, "only text generation is served", embedding_flags, COUNT_OF(embedding_flags)},
-    {FLAG_REFUSED, "images cannot be read", projector_flags, COUNT_OF(projector_flags)},
+    {FLAG_REFUSED, "give the projector with --mmproj or -hf", projector_flags, COUNT_OF(projector_flags)},
     {FLAG_REFUSED, "one process serves one model", router_flags, COUNT_OF(router_flags)},
     {FLAG_REFUSED, "the server runs no tools itself", agent_flags, COUNT_OF(agent_flags)},
     {FLAG_REFUSED, "name the model with -m or -hf", source_flags, COUNT_OF(source_flags)},

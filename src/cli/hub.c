@@ -190,10 +190,15 @@ static bool fetch_file(const struct hub *hub, const struct hub_file *file, struc
 static const char *fetch_latest(struct hub *hub, struct error *error) {
     struct hub_files files = {0}, parts = {0};
     bool ok = find_commit(hub, error) && list_files(hub, &files, error) && hub_choose(&files, hub->wish, &parts, error);
+    const struct hub_file *projector = ok && hub->options->projector ? hub_choose_projector(&files) : NULL;
+    if (projector)
+        hub_files_add(&parts, *projector);
     for (size_t i = 0; ok && i < parts.count; i++)
         ok = fetch_file(hub, &parts.items[i], error) || fail_within(error, "%s", parts.items[i].path);
     ok = ok && hub_cache_set_latest(&hub->cache, hub->commit, error);
     const char *path = ok ? hub_cache_snapshot(&hub->cache, hub->commit, &parts.items[0]) : NULL;
+    if (ok && projector)
+        *hub->options->projector = hub_cache_snapshot(&hub->cache, hub->commit, projector);
     hub_files_free(&parts);
     hub_files_free(&files);
     return path;
@@ -201,7 +206,7 @@ static const char *fetch_latest(struct hub *hub, struct error *error) {
 
 static const char *fetch_or_find(struct hub *hub, struct error *error) {
     if (hub->options->offline) {
-        const char *path = hub_cache_find(&hub->cache, hub->wish);
+        const char *path = hub_cache_find(&hub->cache, hub->wish, hub->options->projector);
         if (!path)
             fail(error, ERROR_INVALID, "it is not in %s; start once without --offline", hub->cache.folder);
         return path;
@@ -211,7 +216,7 @@ static const char *fetch_or_find(struct hub *hub, struct error *error) {
     curl_global_cleanup();
     if (path || *hub->options->stop)
         return path;
-    path = hub_cache_find(&hub->cache, hub->wish);
+    path = hub_cache_find(&hub->cache, hub->wish, hub->options->projector);
     if (path)
         log_line(LOG_WARNING, "using the downloaded copy of %s: %s", hub->repository, error->message);
     return path;

@@ -11,6 +11,7 @@ struct hub_options {
     const char *repository; // OWNER/REPO[:QUANT]
     const char *file;       // a path in the repository, which overrides the quant; or NULL
     const char *token;      // or NULL
+    const char **projector; // if not NULL, the repository's projector comes too, and this gets its path or NULL
     bool offline;
     const atomic_bool *stop; // once true, a download gives up and keeps what it has
 };

@@ -115,7 +115,7 @@ static struct words list_commits(const struct hub_cache *cache) {
     return commits;
 }
 
-const char *hub_cache_find(const struct hub_cache *cache, struct hub_wish wish) {
+const char *hub_cache_find(const struct hub_cache *cache, struct hub_wish wish, const char **projector) {
     struct words commits = list_commits(cache);
     const char *path = NULL;
     for (int i = 0; i < commits.count && !path; i++) {
@@ -123,6 +123,9 @@ const char *hub_cache_find(const struct hub_cache *cache, struct hub_wish wish) 
         struct error ignored;
         if (hub_choose(&files, wish, &parts, &ignored))
             path = hub_cache_snapshot(cache, commits.items[i], &parts.items[0]);
+        const struct hub_file *companion = path && projector ? hub_choose_projector(&files) : NULL;
+        if (companion)
+            *projector = hub_cache_snapshot(cache, commits.items[i], companion);
         hub_files_free(&parts);
         hub_files_free(&files);
     }

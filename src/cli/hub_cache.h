@@ -19,7 +19,8 @@ struct hub_cache {
 bool hub_cache_open(struct hub_cache *cache, const char *repository, struct arena *arena, struct error *error);
 
 // The first part of a model that is there whole, from the latest commit if it has one; or NULL.
-const char *hub_cache_find(const struct hub_cache *cache, struct hub_wish wish);
+// `projector` may be NULL. It is set if that commit has one.
+const char *hub_cache_find(const struct hub_cache *cache, struct hub_wish wish, const char **projector);
 
 const char *hub_cache_blob(const struct hub_cache *cache, const struct hub_file *file);
 const char *hub_cache_snapshot(const struct hub_cache *cache, const char *commit, const struct hub_file *file);

@@ -120,6 +120,20 @@ bool hub_choose(const struct hub_files *files, struct hub_wish wish, struct hub_
     return true;
 }
 
+// Projectors are small and suffer from quantizing, so 16 bits come first.
+const struct hub_file *hub_choose_projector(const struct hub_files *files) {
+    static const char *const types[] = {"F16", "BF16", "Q8_0", NULL};
+    for (size_t type = 0; type < COUNT_OF(types); type++) {
+        for (size_t i = 0; i < files->count; i++) {
+            const char *path = files->items[i].path, *slash = strrchr(path, '/');
+            if (strcasestr(slash ? slash : path, "mmproj") && text_ends_with(text_of(path), TEXT(".gguf")) &&
+                (!types[type] || names_quant(path, types[type])))
+                return &files->items[i];
+        }
+    }
+    return NULL;
+}
+
 bool hub_path_is_safe(const char *path) {
     for (const char *at = path; *at; at++)
         if (iscntrl((unsigned char)*at) || *at == '\\')

@@ -32,6 +32,9 @@ bool hub_is_model(const char *path);
 // Adds every part of the chosen model to `parts`, in order.
 bool hub_choose(const struct hub_files *files, struct hub_wish wish, struct hub_files *parts, struct error *error);
 
+// The projector to go with any of the models, or NULL.
+const struct hub_file *hub_choose_projector(const struct hub_files *files);
+
 // The Hub's answers become names on disk, so each is checked first.
 bool hub_path_is_safe(const char *path);
 bool hub_is_hash(const char *word, size_t digits);

@@ -54,9 +54,24 @@ static bool check_constraint(const struct api_defaults *defaults, const struct v
     return reply || fail_within(error, "%s", defaults->schema ? "--json-schema" : "--grammar");
 }
 
+// One that only came with the model need not work: it may be for audio, or newer than the engine.
+static bool open_projector(struct parts *parts, const struct engine_options *options, bool named, struct error *error) {
+    if (!options->images.projector_path)
+        return true;
+    parts->projector = projector_open(parts->model, parts->engine, options, error);
+    if (!parts->projector && !named)
+        log_line(LOG_WARNING, "images are not read: %s", error->message);
+    return parts->projector || !named;
+}
+
 bool parts_load(struct parts *parts, struct settings *settings, struct error *error) {
+    const char **projector = &settings->engine.images.projector_path;
+    *projector = settings->no_projector ? NULL : *projector;
+    bool named_projector = *projector != NULL;
     if (settings->hub.repository) {
-        settings->engine.model_path = hub_fetch(&settings->hub, &settings->arena, error);
+        struct hub_options hub = settings->hub;
+        hub.projector = named_projector || settings->no_projector ? NULL : projector;
+        settings->engine.model_path = hub_fetch(&hub, &settings->arena, error);
         if (!settings->engine.model_path)
             return false;
         if (!settings->served.aliases.count)
@@ -73,11 +88,12 @@ bool parts_load(struct parts *parts, struct settings *settings, struct error *er
     if (!parts->chat)
         return false;
     parts->engine = engine_open(parts->model, &settings->engine, error);
-    return parts->engine;
+    return parts->engine && open_projector(parts, &settings->engine, named_projector, error);
 }
 
 void parts_free(struct parts *parts) {
     identity_free(parts->identity);
+    projector_close(parts->projector);
     if (parts->engine)
         engine_close(parts->engine);
     if (parts->chat)

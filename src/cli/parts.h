@@ -8,6 +8,7 @@ struct parts {
     struct model *model;
     struct chat *chat;
     struct engine *engine;
+    struct projector *projector; // NULL too if there is none
     struct identity *identity;
 };
 

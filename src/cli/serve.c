@@ -31,11 +31,18 @@ static void open_for_requests(struct server *server, struct settings *settings, 
     server->store = cache_disk_open(settings, parts->identity, parts->engine);
     struct scheduler_options options = {.cache_bytes = parts_cache_budget(settings->cache_mib), .store = server->store};
     server->scheduler = scheduler_new(parts->engine, &options);
+    if (parts->projector) {
+        const struct projector_facts *facts = projector_facts(parts->projector);
+        scheduler_set_encoder(server->scheduler,
+                              (struct encoder){projector_encode, parts->projector, facts->row_bytes, facts->causal});
+    }
     scheduler_start(server->scheduler);
     struct api_backend *served = &settings->served;
     served->model = parts->model;
     served->shape = engine_shape(parts->engine);
     served->chat = parts->chat;
+    served->projector = parts->projector;
+    served->defaults.reads_images = parts->projector != NULL;
     served->scheduler = server->scheduler;
     served->identity = parts->identity;
     served->build_info = versions(&settings->arena);

@@ -34,7 +34,7 @@ struct settings {
     const char *sampler_letters, *reasoning_format, *draft_repository;
     enum choice fit, reasoning;
     float rope_stretch;
-    bool escapes, map_weights, lock_weights, direct_io;
+    bool no_projector, escapes, map_weights, lock_weights, direct_io;
 
     enum flag_source *sources; // for each flag of the table
     struct arena arena;        // owned

@@ -42,7 +42,8 @@ struct engine {
     _Atomic double deadline;       // set from any thread; 0 for none
 
     struct ledger ledger;
-    int cells_reached; // the most cells in use since the cache was last packed
+    struct positions *positions; // owned; one for each slot
+    int cells_reached;           // the most cells in use since the cache was last packed
 
     // Learned by engine_calibrate, and unused when the memory is opaque.
     char blob_header[BLOB_HEADER_BYTES];
@@ -58,12 +59,18 @@ static inline int scratch_sequence(const struct engine *engine) {
     return engine->shape.slots;
 }
 
+static inline llama_pos position_of(const struct engine *engine, int slot, int index) {
+    return positions_place(&engine->positions[slot], index).position;
+}
+
 // Makes a context that is not yet calibrated.
 struct engine *context_open(const struct model *model, struct llama_context_params params, bool own_kernels,
                             struct error *error);
 void context_close(struct engine *engine); // accepts NULL
 bool context_can_cut(struct engine *engine, int slot, int length);
 void context_cut(struct engine *engine, int slot, int length);
+int32_t context_decode_image(struct engine *engine, const struct span *span,
+                             struct image_rows rows); // llama_decode's status
 int context_take_back(struct engine *engine, int slot, int length);
 size_t context_state_bytes(struct engine *engine, int slot);
 bool context_save(struct engine *engine, int slot, const struct row_runs *rows, const struct row_runs *window,

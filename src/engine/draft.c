@@ -101,9 +101,10 @@ void drafter_reset(struct drafter *drafter, int slot, int length) {
     memset(lag->hidden, 0, drafter->width * sizeof(float));
 }
 
-// Vocabularies may differ in their padding. Reading another token in the place of one can only spoil a draft.
+// Vocabularies may differ in their padding, and a drafter sees no images.
+// Reading another token in the place of one can only spoil a draft.
 static void append_token(const struct drafter *drafter, struct lag *lag, token_id token) {
-    token = token < drafter->context->shape.vocab_size ? token : 0;
+    token = 0 <= token && token < drafter->context->shape.vocab_size ? token : 0;
     tokens_append(&lag->tokens, &token, 1);
     reserve_hidden(drafter, lag);
 }

@@ -57,7 +57,7 @@ int context_take_back(struct engine *engine, int slot, int length) {
     } else if (engine->layout.kind == MEMORY_WINDOW) {
         possible = context_can_cut(engine, slot, length);
     }
-    if (possible && llama_memory_seq_rm(engine->memory, slot, length, -1))
+    if (possible && llama_memory_seq_rm(engine->memory, slot, position_of(engine, slot, length), -1))
         ledger_resize(&engine->ledger, slot, length);
     else
         context_cut(engine, slot, 0);

@@ -28,6 +28,7 @@ struct engine *context_open(const struct model *model, struct llama_context_para
     struct engine *engine = alloc_zeroed(1, sizeof *engine);
     engine->ledger = ledger_new(facts->slots);
     engine->logits_index = alloc_zeroed((size_t)facts->slots, sizeof *engine->logits_index);
+    engine->positions = alloc_zeroed((size_t)facts->slots, sizeof *engine->positions);
     engine->marks = alloc_zeroed((size_t)facts->slots, sizeof *engine->marks);
     if (own_kernels && !facts->uses_gpu)
         engine->kernels = kernel_hook_new(&params);
@@ -59,8 +60,11 @@ void context_close(struct engine *engine) {
     llama_free(engine->context);
     if (engine->kernels)
         kernel_hook_free(engine->kernels);
-    for (int slot = 0; slot < engine->ledger.slots; slot++)
+    for (int slot = 0; slot < engine->ledger.slots; slot++) {
         buffer_free(&engine->marks[slot].blob);
+        positions_free(&engine->positions[slot]);
+    }
+    free(engine->positions);
     free(engine->marks);
     free(engine->logits_index);
     ledger_free(&engine->ledger);
@@ -125,8 +129,9 @@ bool context_can_cut(struct engine *engine, int slot, int length) {
 void context_cut(struct engine *engine, int slot, int length) {
     assert(length <= engine_length(engine, slot) && context_can_cut(engine, slot, length));
     if (length == 0 || length < engine_length(engine, slot))
-        llama_memory_seq_rm(engine->memory, slot, length, -1);
+        llama_memory_seq_rm(engine->memory, slot, position_of(engine, slot, length), -1);
     ledger_resize(&engine->ledger, slot, length);
+    positions_cut(&engine->positions[slot], length);
 }
 
 bool engine_can_cut(struct engine *engine, int slot, int length) {
@@ -158,7 +163,7 @@ static bool pack_cells(struct engine *engine) {
     bool whole = true;
     for (int slot = 0; slot < slots; slot++) {
         int length = engine_length(engine, slot);
-        context_cut(engine, slot, 0);
+        ledger_resize(&engine->ledger, slot, 0);
         if (blobs[slot].size && engine_set_blob(engine, slot, 0, buffer_text(&blobs[slot])))
             ledger_resize(&engine->ledger, slot, length);
         else
@@ -177,10 +182,11 @@ static void fill_batch(struct engine *engine, const struct span *spans, int coun
     for (const struct span *span = spans; span < spans + count; span++) {
         assert(span->count > 0 && batch->n_tokens + span->count <= engine->shape.call_tokens);
         assert(engine->shape.mixes_lengths || span->count == spans->count);
+        llama_pos next = position_of(engine, span->slot, engine_length(engine, span->slot));
         for (int i = 0; i < span->count; i++) {
             int at = batch->n_tokens++;
             batch->token[at] = span->tokens[i];
-            batch->pos[at] = engine_length(engine, span->slot) + i;
+            batch->pos[at] = next + i;
             batch->n_seq_id[at] = 1;
             batch->seq_id[at][0] = span->slot;
             batch->logits[at] = (int8_t)(span->wants_logits && i >= span->count - 1 - span->drafted);
@@ -189,7 +195,8 @@ static void fill_batch(struct engine *engine, const struct span *spans, int coun
     }
 }
 
-static enum decode_result run_batch(struct engine *engine, const struct span *spans, int count) {
+static enum decode_result run_batch(struct engine *engine, const struct span *spans, int count,
+                                    struct image_rows image) {
     if (engine->shape.foreign_rows_cost && !pack_cells(engine))
         return DECODE_FAILED;
     fill_batch(engine, spans, count);
@@ -197,7 +204,8 @@ static enum decode_result run_batch(struct engine *engine, const struct span *sp
     if (engine->drafter && engine_pools_cells(&engine->shape) && !engine->layout.row_bytes &&
         engine->batch.n_tokens > engine_room(engine, 0, 0, engine_length(engine, 0)))
         return DECODE_NO_ROOM;
-    int32_t status = llama_decode(engine->context, engine->batch);
+    int32_t status =
+        image.values ? context_decode_image(engine, spans, image) : llama_decode(engine->context, engine->batch);
     llama_synchronize(engine->context);
     if (status == 1)
         return DECODE_NO_ROOM;
@@ -217,10 +225,14 @@ static enum decode_result run_batch(struct engine *engine, const struct span *sp
 }
 
 enum decode_result engine_decode(struct engine *engine, const struct span *spans, int count) {
-    enum decode_result result = run_batch(engine, spans, count);
+    enum decode_result result = run_batch(engine, spans, count, (struct image_rows){0});
     for (int i = 0; result != DECODE_DONE && i < count; i++)
         engine->marks[spans[i].slot].length = 0;
     return result;
+}
+
+enum decode_result engine_decode_image(struct engine *engine, const struct span *span, struct image_rows rows) {
+    return run_batch(engine, span, 1, rows);
 }
 
 const float *engine_logits_before(struct engine *engine, int slot, int drafted) {

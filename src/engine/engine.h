@@ -64,6 +64,15 @@ enum decode_result {
 // One span for each slot at most, within the shape's `call_tokens` and `mixes_lengths`.
 enum decode_result engine_decode(struct engine *engine, const struct span *spans, int count);
 
+// What the model reads in the place of cells.
+struct image_rows {
+    const float *values; // a row for each cell
+    bool causal;         // if not, the span must be a whole image
+};
+
+// A call for cells of one image alone. An image's first span has at least CELLS_HEAD of them.
+enum decode_result engine_decode_image(struct engine *engine, const struct span *span, struct image_rows rows);
+
 // From any thread: a decode on the CPU that is still running at `deadline`, by clock_now, fails.
 void engine_set_deadline(struct engine *engine, double deadline);
 
@@ -91,7 +100,8 @@ int engine_length(const struct engine *engine, int slot);
 // How many more tokens `slot` could take if it held only the first `rows` rows of `donor`, which may be itself.
 int engine_room(const struct engine *engine, int slot, int donor, int rows);
 
-// Whether the slot can go back to `length` tokens by itself. It can always go back to 0.
+// Whether the slot can go back to `length` tokens by itself. It can always go back to 0. No length here may lie inside
+// an image.
 bool engine_can_cut(struct engine *engine, int slot, int length);
 void engine_cut(struct engine *engine, int slot, int length);
 

@@ -3,6 +3,7 @@
 #include "engine/fit.h"
 
 #include <dlfcn.h>
+#include <sys/stat.h>
 
 #include "base/log.h"
 #include "base/machine.h"
@@ -97,11 +98,19 @@ static size_t *choose_margins(struct params *params, const struct fit_options *f
     return margins;
 }
 
+// The fitter knows nothing of a projector, so its file is added to the first device's margin.
+static uint64_t projector_bytes(const struct image_options *images) {
+    struct stat status;
+    return images->projector_path && stat(images->projector_path, &status) == 0 ? (uint64_t)status.st_size : 0;
+}
+
 bool fit_params(struct params *params, const struct engine_options *options, const struct model_file *file,
                 const struct fit_companion *companion, struct error *error) {
+    uint64_t projector = projector_bytes(&options->images);
     size_t *margins = choose_margins(params, &options->fit, file->bytes + companion->bytes, error);
     if (!margins)
         return false;
+    margins[0] += params->uses_gpu && options->images.no_offload ? 0 : projector;
     bool layers_unset = params->uses_gpu && params->model.n_gpu_layers == -1;
     int context = file->trained_context ? file->trained_context : UNMEASURED_CONTEXT;
     if (!options->fit.off && (params->context.n_ctx == 0 || layers_unset)) {

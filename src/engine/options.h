@@ -53,6 +53,13 @@ struct draft_options {
     struct placement_options placement;
 };
 
+struct image_options {
+    const char *projector_path;
+    const char *device;
+    bool no_offload;
+    int least_tokens, most_tokens; // of one image
+};
+
 struct fit_options {
     bool off;
     const char *margins; // MiB to leave free on each device, separated by commas
@@ -85,6 +92,7 @@ struct engine_options {
     const char *remote_servers; // HOST:PORT of RPC servers, separated by commas
     struct fit_options fit;
     struct draft_options drafts;
+    struct image_options images;
 
     const atomic_bool *stop; // once true, loading gives up with ERROR_UNAVAILABLE
 };

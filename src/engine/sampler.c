@@ -10,6 +10,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/cells.h"
 #include "base/memory.h"
 #include "engine/grammar.h"
 #include "engine/sampler_chain.h"
@@ -151,7 +152,8 @@ struct sampler *sampler_new(const struct vocab *vocab, const struct sampling *sa
     size_t capacity = 0; // not zeroed: most requests touch only its start
     sampler->candidates = alloc_grow(NULL, &capacity, (size_t)vocab_size(vocab), sizeof *sampler->candidates);
     for (int i = prompt ? MAX(prompt->count - sampler->chain.history, 0) : 0; prompt && i < prompt->count; i++)
-        record(sampler, prompt->ids[i]);
+        if (!token_is_cell(prompt->ids[i]))
+            record(sampler, prompt->ids[i]);
     return sampler;
 }
 

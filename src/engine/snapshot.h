@@ -47,6 +47,8 @@ struct snapshot {
     struct row_runs window;
     struct blob *state;  // or NULL
     struct blob *logits; // of the last token, or NULL
+
+    const token_id *tokens; // borrowed; engine_restore needs them if there are images among them
 };
 
 // A slot as a file holds it. All is owned.

@@ -57,19 +57,26 @@ static bool drop_recurrent_state(struct engine *engine, int sequence) {
     return engine_set_blob(engine, sequence, PARTIAL, buffer_text(blob));
 }
 
+static const struct section_format *format_for(struct engine *engine, int slot, bool window) {
+    struct section_format *format = window ? &engine->window_format : &engine->rows_format;
+    format->positions = &engine->positions[slot];
+    return format;
+}
+
 // Reads the first section of the sequence's blob into `runs`, and leaves the rest of the blob in `rest`.
-static bool read_runs(struct engine *engine, int sequence, bool window, const struct row_run *runs, size_t count,
-                      struct text *rest) {
+// The sequence is the slot, or has cells of it.
+static bool read_runs(struct engine *engine, int slot, int sequence, bool window, const struct row_run *runs,
+                      size_t count, struct text *rest) {
     if (!engine_get_blob(engine, sequence, window ? PARTIAL : 0, &engine->transfer))
         return false;
     *rest = text_slice(buffer_text(&engine->transfer), BLOB_HEADER_BYTES, engine->transfer.size);
-    return section_read(window ? &engine->window_format : &engine->rows_format, rest, runs, count);
+    return section_read(format_for(engine, slot, window), rest, runs, count);
 }
 
 static bool save_runs(struct engine *engine, int slot, bool window, const struct row_runs *runs) {
     struct text rest;
     if (!engine->shape.unified)
-        return runs->count == 0 || read_runs(engine, slot, window, runs->items, runs->count, &rest);
+        return runs->count == 0 || read_runs(engine, slot, slot, window, runs->items, runs->count, &rest);
     int scratch = scratch_sequence(engine);
     bool saved = true;
     for (size_t from = 0, to = 0; saved && from < runs->count; from = to) {
@@ -78,9 +85,10 @@ static bool save_runs(struct engine *engine, int slot, bool window, const struct
             end += runs->items[to].count;
             bytes += runs->items[to].rows->size;
         }
-        llama_memory_seq_cp(engine->memory, slot, scratch, runs->items[from].first, end);
+        llama_memory_seq_cp(engine->memory, slot, scratch, position_of(engine, slot, runs->items[from].first),
+                            position_of(engine, slot, end - 1) + 1);
         saved = drop_recurrent_state(engine, scratch) &&
-                read_runs(engine, scratch, window, runs->items + from, to - from, &rest);
+                read_runs(engine, slot, scratch, window, runs->items + from, to - from, &rest);
         llama_memory_seq_rm(engine->memory, scratch, -1, -1);
     }
     return saved;
@@ -93,7 +101,7 @@ static bool save_state(struct engine *engine, int slot, struct state_part state)
         return llama_state_seq_get_data_ext(engine->context, state.data, state.size, slot,
                                             layout->kind == MEMORY_OPAQUE ? 0 : PARTIAL) == state.size;
     struct text rest;
-    if (!read_runs(engine, slot, true, NULL, 0, &rest) || BLOB_HEADER_BYTES + rest.size != state.size)
+    if (!read_runs(engine, slot, slot, true, NULL, 0, &rest) || BLOB_HEADER_BYTES + rest.size != state.size)
         return false;
     memcpy(state.data, engine->blob_header, BLOB_HEADER_BYTES);
     memcpy(state.data + BLOB_HEADER_BYTES, rest.data, rest.size);
@@ -131,16 +139,17 @@ bool engine_save(struct engine *engine, int slot, struct snapshot *snapshot) {
 
 static bool borrow_rows(struct engine *engine, int slot, int donor, int rows) {
     if (donor == slot && rows > 0) // libllama refuses to cut a sequence that has a recurrent state
-        return drop_recurrent_state(engine, slot) && llama_memory_seq_rm(engine->memory, slot, rows, -1);
+        return drop_recurrent_state(engine, slot) &&
+               llama_memory_seq_rm(engine->memory, slot, position_of(engine, slot, rows), -1);
     llama_memory_seq_rm(engine->memory, slot, -1, -1);
     if (rows > 0) // the donor's window and recurrent state come along, and are replaced last
-        llama_memory_seq_cp(engine->memory, donor, slot, 0, rows);
+        llama_memory_seq_cp(engine->memory, donor, slot, 0, position_of(engine, slot, rows));
     return true;
 }
 
-static bool load_piece(struct engine *engine, int sequence, const struct row_runs *runs, int first, int end) {
+static bool load_piece(struct engine *engine, int slot, int sequence, const struct row_runs *runs, int first, int end) {
     struct buffer *blob = start_blob(engine);
-    if (!section_write(&engine->rows_format, runs, first, end, blob))
+    if (!section_write(format_for(engine, slot, false), runs, first, end, blob))
         return false;
     append_empty_rest(engine, blob);
     return engine_set_blob(engine, sequence, 0, buffer_text(blob));
@@ -151,12 +160,12 @@ static bool load_rows(struct engine *engine, int slot, const struct row_runs *ru
     if (!row_bytes || first == end)
         return true;
     if (!engine->shape.unified)
-        return first == 0 && load_piece(engine, slot, runs, first, end);
+        return first == 0 && load_piece(engine, slot, slot, runs, first, end);
     int scratch = scratch_sequence(engine);
     int piece_rows = (int)MAX(1, piece_bytes(engine) / row_bytes);
     bool loaded = true;
     for (; loaded && first < end; first += piece_rows) {
-        loaded = load_piece(engine, scratch, runs, first, MIN(end, first + piece_rows));
+        loaded = load_piece(engine, slot, scratch, runs, first, MIN(end, first + piece_rows));
         if (loaded)
             llama_memory_seq_cp(engine->memory, scratch, slot, -1, -1);
         llama_memory_seq_rm(engine->memory, scratch, -1, -1);
@@ -176,7 +185,7 @@ static bool load_checkpoint(struct engine *engine, int slot, const struct snapsh
         return engine_set_blob(engine, slot, PARTIAL, state);
     struct buffer *blob = start_blob(engine);
     int first = MAX(0, snapshot->length - layout->window_rows);
-    if (!section_write(&engine->window_format, &snapshot->window, first, snapshot->length, blob))
+    if (!section_write(format_for(engine, slot, true), &snapshot->window, first, snapshot->length, blob))
         return false;
     if (state.size)
         buffer_append_text(blob, text_slice(state, BLOB_HEADER_BYTES, state.size));
@@ -190,7 +199,7 @@ bool context_restore(struct engine *engine, int slot, const struct snapshot *sna
     bool restored = borrow_rows(engine, slot, donor, engine->layout.row_bytes ? borrowed : 0) &&
                     load_rows(engine, slot, &snapshot->rows, borrowed, snapshot->length) &&
                     load_checkpoint(engine, slot, snapshot, state) &&
-                    llama_memory_seq_pos_max(engine->memory, slot) == snapshot->length - 1;
+                    llama_memory_seq_pos_max(engine->memory, slot) == position_of(engine, slot, snapshot->length - 1);
     end_transfers(engine);
     return restored;
 }
@@ -198,6 +207,9 @@ bool context_restore(struct engine *engine, int slot, const struct snapshot *sna
 bool engine_restore(struct engine *engine, int slot, const struct snapshot *snapshot, int donor, int borrowed) {
     assert(borrowed <= MIN(snapshot->length, engine_length(engine, donor)));
     assert(borrowed == 0 || (engine->shape.layout.row_bytes && (engine->shape.unified || donor == slot)));
+    positions_cut(&engine->positions[slot], 0);
+    if (snapshot->tokens)
+        positions_append(&engine->positions[slot], 0, snapshot->tokens, snapshot->length);
     struct text state = TEXT("");
     if (snapshot->state)
         state = (struct text){(const char *)snapshot->state->data, snapshot->state->size};

@@ -142,6 +142,14 @@ static bool read_blocks(const struct section_format *format, struct text *bytes,
     return true;
 }
 
+// A cell with M-RoPE has x and y as its first extra bytes.
+static int index_of_cell(const struct section_format *format, const char *cell) {
+    bool grid = format->cell_bytes >= CELL_BYTES + 2 * sizeof(int32_t);
+    return positions_index(format->positions,
+                           (struct cell_place){(int)load_u32(cell), grid ? (int)load_u32(cell + 8) : -1,
+                                               grid ? (int)load_u32(cell + 12) : -1});
+}
+
 bool section_read(const struct section_format *format, struct text *bytes, const struct row_run *runs, size_t count) {
     uint32_t streams_left;
     uint32_t cells;
@@ -155,13 +163,14 @@ bool section_read(const struct section_format *format, struct text *bytes, const
         missing += runs[i].count;
     uint8_t **rows = alloc_zeroed(cells, sizeof *rows);
     for (size_t i = 0; i < cells; i++, cell += format->cell_bytes) {
-        rows[i] = find_row(format, runs, count, (int)load_u32(cell));
+        int index = index_of_cell(format, cell);
+        rows[i] = find_row(format, runs, count, index);
         if (!rows[i])
             continue;
-        // The sequence id is ignored on loading. Zeroing it makes a row the same whichever slot computed it.
+        // The sequence id is ignored on loading. Replacing it makes a row the same whichever slot computed it.
         size_t kept = format->cell_bytes - sizeof(int32_t);
         memcpy(rows[i], cell, kept);
-        memset(rows[i] + kept, 0, sizeof(int32_t));
+        memcpy(rows[i] + kept, &(uint32_t){positions_stamp(format->positions, index)}, sizeof(uint32_t));
         missing--;
     }
     bool whole = missing == 0 && (cells == 0 || read_blocks(format, bytes, rows, cells));
@@ -188,7 +197,8 @@ bool section_write(const struct section_format *format, const struct row_runs *r
     bool whole = true;
     for (uint32_t i = 0; whole && i < cells; i++) {
         rows[i] = find_row(format, runs->items, runs->count, first + (int)i);
-        whole = rows[i] != NULL;
+        whole = rows[i] && load_u32(rows[i] + format->cell_bytes - sizeof(uint32_t)) ==
+                               positions_stamp(format->positions, first + (int)i);
     }
     if (whole) {
         // libllama loads the rows from whichever stream has them.

@@ -8,9 +8,13 @@
 //
 // libllama lists cells in storage order and layer by layer. Our row is one token's cell followed by its part of every
 // block, never transposed, so that any run of tokens is one run of bytes.
+//
+// In the place of the sequence, the row of an image's cell has the image's stamp. Rows are stored under the tokens up
+// to their own, and an image's first cells hold too little of its name to rule out another image's.
 #pragma once
 
 #include "base/buffer.h"
+#include "engine/positions.h"
 #include "engine/snapshot.h"
 
 // What differs between models and libllama versions, and cannot be read from the blob.
@@ -37,6 +41,8 @@ struct section_format {
     size_t block_count;
     size_t row_bytes;              // of our row
     size_t row_stride, row_offset; // the size of a stored row, which may hold a drafter's too, and where ours starts
+
+    const struct positions *positions; // borrowed; of the slot whose rows are moving, or NULL
 };
 
 // Learns the format from a section of exactly `cells` cells at the start of `bytes`, and moves `bytes` past it.
@@ -46,6 +52,6 @@ void section_format_free(struct section_format *format);
 // Fills `runs` from the section at the start of `bytes`, and moves `bytes` past it. Fails if a row is missing.
 bool section_read(const struct section_format *format, struct text *bytes, const struct row_run *runs, size_t count);
 
-// Appends a section of the rows [first, end), or fails if `runs` lack one.
+// Appends a section of the rows [first, end), or fails if `runs` lack one or have another image's.
 bool section_write(const struct section_format *format, const struct row_runs *runs, int first, int end,
                    struct buffer *out);

@@ -224,7 +224,7 @@ static void blame_tools(const struct pair *pair, struct change *change) {
 static void append_near(struct buffer *out, const struct vocab *vocab, const struct tokens *tokens, int position) {
     struct buffer raw = {0};
     for (int i = MAX(0, position - EXCERPT_TOKENS); i < MIN(tokens->count, position + EXCERPT_TOKENS); i++)
-        buffer_append_text(&raw, vocab_piece(vocab, tokens->ids[i]));
+        buffer_append_text(&raw, image_spell_token(vocab, tokens->ids, i));
     utf8_append_repaired(out, buffer_text(&raw), true);
     buffer_free(&raw);
 }

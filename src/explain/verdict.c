@@ -67,6 +67,7 @@ struct verdict verdict_reach(const struct finding *finding, const struct job_rep
         .cached = report->cached_tokens,
         .read = report->read_tokens,
         .tier = report->tier,
+        .encoded_images = report->encoded_images,
         .saved_seconds = report->cached_tokens * report->token_seconds,
     };
     if (finding)
@@ -105,6 +106,8 @@ json_t *verdict_json(const struct verdict *verdict, bool with_text) {
                                verdict->cached ? tier_name(verdict->tier) : NULL, "cached_tokens", verdict->cached,
                                "read_tokens", verdict->read, "lost_tokens", verdict->lost, "lost_seconds",
                                round(verdict->lost_seconds * 1e4) / 1e4);
+    if (verdict->encoded_images)
+        json_object_set_new(object, "encoded_images", json_integer(verdict->encoded_images));
     if (verdict->change.kind != CHANGE_NONE)
         json_object_update_new(object, place_json(&verdict->change, with_text));
     return object;

@@ -22,6 +22,7 @@ struct verdict {
     int cached, read; // tokens
     enum tier tier;   // that served the cached ones
     int lost;         // of the tokens read, those that this reason cost
+    int encoded_images;
     double lost_seconds, saved_seconds;
     struct change change; // its kind is CHANGE_NONE unless it is the reason
 };

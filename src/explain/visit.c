@@ -1,6 +1,7 @@
 #include "explain/visit.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/checksum.h"
 #include "base/memory.h"
@@ -40,6 +41,19 @@ static struct text spell_calls(struct arena *arena, const json_t *calls) {
     return kept;
 }
 
+// Of an image, only the label stays.
+static struct text spell_content(struct arena *arena, struct text content) {
+    char *kept = arena_alloc(arena, content.size + 1);
+    size_t size = 0;
+    for (size_t from = 0, to; from < content.size; from = to + 1) {
+        to = MIN(content.size, text_find(content, (struct text){&(char){(char)IMAGE_MARKER}, 1}, from));
+        memcpy(kept + size, content.data + from, to - from);
+        size += to - from;
+    }
+    kept[size] = '\0';
+    return (struct text){kept, size};
+}
+
 static struct turn turn_of(struct arena *arena, const json_t *message) {
     struct turn turn = {
         .kind = is_instruction(message)          ? TURN_INSTRUCTION
@@ -47,7 +61,7 @@ static struct turn turn_of(struct arena *arena, const json_t *message) {
                 : has_role(message, "assistant") ? TURN_ASSISTANT
                                                  : TURN_RESULT,
         .parts[PART_REASONING] = arena_copy(arena, text_trim(member_text(message, "reasoning_content"))),
-        .parts[PART_CONTENT] = arena_copy(arena, member_text(message, "content")),
+        .parts[PART_CONTENT] = spell_content(arena, member_text(message, "content")),
         .parts[PART_CALLS] = spell_calls(arena, json_object_get(message, "tool_calls")),
     };
     if (turn.kind == TURN_ASSISTANT && text_trim(turn.parts[PART_CONTENT]).size == 0)

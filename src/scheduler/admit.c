@@ -22,7 +22,7 @@ static bool follows_a_reader(struct scheduler *scheduler, const struct task *tas
         struct task *leader = slot->task;
         int common = tokens_common(leader->tokens.ids, leader->reading.end, task->tokens.ids, task->tokens.count);
         bool same_prompt = common == task->tokens.count && common == leader->job->prompt_count;
-        int fork = same_prompt ? common : MIN(common, task->tokens.count - 1);
+        int fork = cells_whole(task->tokens.ids, same_prompt ? common : MIN(common, task->tokens.count - 1));
         if (fork <= slot->tokens.count || fork - resume < (same_prompt || task->follows ? 1 : SHARED_READ_MIN))
             continue;
         if (!leader->reading.awaited || fork < leader->reading.awaited)
@@ -65,11 +65,13 @@ static struct snapshot load_slot(struct scheduler *scheduler, struct task *task,
     struct snapshot snapshot = {0};
     if (plan->source == FROM_STORE) {
         snapshot = task->loaded;
+        snapshot.length = plan->resume;
         task->loaded = (struct snapshot){0};
     } else if (plan->source == FROM_TREE) {
         struct cache_key key = {&task->job->tenant, task->tokens.ids, plan->resume};
         snapshot = cache_read(scheduler->cache, key, plan->borrowed);
     }
+    snapshot.tokens = task->tokens.ids;
     persist_drop_load(scheduler, task);
     bool already_there = slot->tokens.count == plan->resume && plan_common(slot, task) == plan->resume;
     if (plan->source == FROM_SLOT) {
@@ -96,7 +98,7 @@ static int preamble_end(const struct job *job) {
 // What is settled when a client's task first gets a slot, and not again after a swap.
 static void note_arrival(struct scheduler *scheduler, struct task *task, const struct plan *plan) {
     struct job *job = task->job;
-    task->admitted_at = clock_now();
+    task->admitted_at = clock_now() - task->encoding_seconds;
     job->report.continued = 2 * MAX(plan->resume, plan->match.common) >= job->prompt_count;
     task->opens = !job->report.continued || plan->resume <= preamble_end(job);
     job->report.tier = plan->source == FROM_STORE ? task->loaded_from : TIER_RAM;
@@ -108,6 +110,7 @@ static void note_arrival(struct scheduler *scheduler, struct task *task, const s
         return;
     cache_note_request(scheduler->cache, task_key(task), plan->resume, job->marks, job->mark_count, clock_now());
     warm_judge(scheduler, task);
+    images_renew(scheduler, task);
 }
 
 static void report_admission(struct scheduler *scheduler, const struct slot *slot) {
@@ -190,7 +193,7 @@ bool admit_waiting(struct scheduler *scheduler) {
         struct plan plan = plan_task(scheduler, task);
         bool loads = persist_awaits_load(scheduler, task, plan.resume, plan.match.rows);
         task->follows = !loads && follows_a_reader(scheduler, task, plan.resume);
-        bool stands_aside = loads || task->follows;
+        bool stands_aside = loads || task->follows || images_awaited(scheduler, task, plan.resume);
         blocked = blocked || (!stands_aside && !(plan.slot && make_room(scheduler, task, &plan)));
         if (stands_aside || blocked) {
             link = &task->next;

@@ -14,13 +14,15 @@ struct batch {
     struct batch_end ends[SCHEDULER_MAX_SLOTS];
     int count;
     int tokens;
-    bool warming;    // it is then the only span
-    int read_tokens; // those of `tokens` that belong to prompts
-    int drafted;     // and those that are guesses
+    bool warming;            // it is then the only span
+    int read_tokens;         // those of `tokens` that belong to prompts
+    int drafted;             // and those that are guesses
+    struct image_rows image; // of the only span, if that has cells
 };
 
 static void empty(struct batch *batch) {
     batch->count = batch->tokens = batch->read_tokens = batch->drafted = 0;
+    batch->image = (struct image_rows){0};
 }
 
 static void add_span(struct batch *batch, const struct slot *slot, struct span span, struct batch_end end) {
@@ -77,7 +79,7 @@ static bool add_replies(struct scheduler *scheduler, struct batch *batch) {
 static struct slot *next_reader(struct scheduler *scheduler, const struct batch *batch) {
     struct slot *best = NULL;
     FOR_EACH_SLOT (slot, scheduler) {
-        if (!task_is_reading(slot) || in_batch(batch, slot))
+        if (!task_is_reading(slot) || slot->task->stalled || in_batch(batch, slot))
             continue;
         if (!best || (scheduler->shortest_first ? task_unread(slot) < task_unread(best)
                                                 : slot->task->number < best->task->number))
@@ -96,18 +98,57 @@ static enum company company(const struct scheduler *scheduler) {
     return running > 1 ? COMPANY_PRESENT : COMPANY_NONE;
 }
 
+static bool is_at_image(const struct slot *slot) {
+    return slot && token_is_cell(slot->task->tokens.ids[slot->tokens.count]);
+}
+
+// A batch ends at each edge of an image anyway, and reading one is dear, so a likely place there needs no weighing.
+static struct batch_end at_edge(const struct reading *reading, struct batch_end end, int edge) {
+    for (size_t i = 0; end.position == edge && !end.checkpoint && i < reading->place_count; i++)
+        if (reading->places[i].position == edge && reading->places[i].kind > CHECKPOINT_MESSAGE)
+            end = (struct batch_end){edge, true, reading->places[i].kind};
+    return end;
+}
+
+// No checkpoint is possible before the end of an image.
+static struct batch_end image_end(struct scheduler *scheduler, const struct slot *slot, int limit, bool places) {
+    const struct task *task = slot->task;
+    int end = cells_end(task->tokens.ids, slot->tokens.count, task->reading.end);
+    int most = scheduler->encoder.causal ? slot->tokens.count + MAX(limit, CELLS_HEAD) : end;
+    if (most < end || !places)
+        return (struct batch_end){.position = MIN(most, end)};
+    return at_edge(&task->reading, placement_next(&task->reading, &scheduler->costs, end - 1, 1), end);
+}
+
+// A span is all text or all cells.
+static struct batch_end prompt_end(struct scheduler *scheduler, const struct slot *slot, int limit) {
+    const struct task *task = slot->task;
+    int from = slot->tokens.count;
+    bool places = slot->cached && !task->warming && scheduler->shape->layout.kind != MEMORY_DENSE;
+    int text_end = cells_next(task->tokens.ids, from, MIN(task->reading.end, from + limit));
+    if (text_end == from)
+        return image_end(scheduler, slot, limit, places);
+    if (!places)
+        return (struct batch_end){.position = text_end};
+    if (text_end == MIN(task->reading.end, from + limit))
+        return placement_next(&task->reading, &scheduler->costs, from, limit);
+    return at_edge(&task->reading, placement_next(&task->reading, &scheduler->costs, from, text_end - from), text_end);
+}
+
 static void add_prompts(struct scheduler *scheduler, struct batch *batch) {
     int limit =
         MIN(scheduler->shape->call_tokens, batch->tokens + costs_batch_limit(&scheduler->costs, company(scheduler)));
     for (struct slot *slot; batch->tokens < limit && (slot = next_reader(scheduler, batch));) {
-        const struct reading *reading = &slot->task->reading;
-        struct batch_end end = {.position = MIN(reading->end, slot->tokens.count + limit - batch->tokens)};
-        if (slot->cached && !slot->task->warming && scheduler->shape->layout.kind != MEMORY_DENSE)
-            end = placement_next(reading, &scheduler->costs, slot->tokens.count, limit - batch->tokens);
+        bool image = is_at_image(slot);
+        if (image && batch->count)
+            break;
+        struct batch_end end = prompt_end(scheduler, slot, limit - batch->tokens);
         struct span span = {slot->id, slot->task->tokens.ids + slot->tokens.count, end.position - slot->tokens.count,
                             end.position == slot->task->tokens.count, 0};
         add_span(batch, slot, span, end);
-        if (!scheduler->shape->mixes_lengths)
+        if (image)
+            batch->image = images_rows(scheduler, slot);
+        if (image || !scheduler->shape->mixes_lengths)
             break;
     }
 }
@@ -139,7 +180,8 @@ static void accept_span(struct scheduler *scheduler, const struct span *span, st
         task_advance(scheduler, slot, engine_logits(scheduler->engine, slot->id));
         return;
     }
-    bool due = !slot->task->warming && persist_is_due(scheduler, slot);
+    bool due =
+        !slot->task->warming && !cells_inside(slot->tokens.ids, slot->tokens.count) && persist_is_due(scheduler, slot);
     if (end.checkpoint || due)
         slot_save_checkpoint(scheduler, slot, due ? MAX(end.kind, CHECKPOINT_MESSAGE) : end.kind, NULL);
     int unsaved = slot->tokens.count - MAX(slot->rows_offered, slot->task->reading.start);
@@ -230,7 +272,8 @@ static void run(struct scheduler *scheduler, struct batch *batch) {
     if (batch->count == 0)
         return;
     double start = clock_now();
-    switch (engine_decode(scheduler->engine, batch->spans, batch->count)) {
+    switch (batch->image.values ? engine_decode_image(scheduler->engine, batch->spans, batch->image)
+                                : engine_decode(scheduler->engine, batch->spans, batch->count)) {
     case DECODE_DONE:
         count_batch(scheduler, batch, clock_now() - start);
         accept_batch(scheduler, batch);
@@ -251,9 +294,10 @@ void batch_run(struct scheduler *scheduler) {
     draft_plan(scheduler);
     while (add_replies(scheduler, &batch))
         run(scheduler, &batch);
-    if (!scheduler->shape->mixes_lengths)
-        run(scheduler, &batch);
     scheduler->shortest_first = !scheduler->shortest_first;
+    if (!scheduler->shape->mixes_lengths ||
+        is_at_image(next_reader(scheduler, &batch))) // cells need a call of their own
+        run(scheduler, &batch);
     add_prompts(scheduler, &batch);
     run(scheduler, &batch);
 }

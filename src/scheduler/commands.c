@@ -73,7 +73,7 @@ static bool restore(struct scheduler *scheduler, struct slot *slot, struct comma
         return fail(command->error, ERROR_INVALID, "the file holds %d tokens, and the context only %d", tokens->count,
                     scheduler->shape->context);
     for (int i = 0; i < tokens->count; i++)
-        if (tokens->ids[i] < 0 || tokens->ids[i] >= scheduler->shape->vocab_size)
+        if ((tokens->ids[i] < 0 && !token_is_cell(tokens->ids[i])) || tokens->ids[i] >= scheduler->shape->vocab_size)
             return fail(command->error, ERROR_INVALID, "the file holds a token that this model lacks");
     while (engine_room(scheduler->engine, slot->id, slot->id, 0) < tokens->count) {
         struct slot *stalest = slot_stalest(scheduler, slot, NULL);
@@ -84,7 +84,9 @@ static bool restore(struct scheduler *scheduler, struct slot *slot, struct comma
     slot_clear(scheduler, slot);
     if (tokens->count == 0)
         return true;
-    if (!engine_restore(scheduler->engine, slot->id, &saved->snapshots[saved->count - 1], slot->id, 0))
+    struct snapshot present = saved->snapshots[saved->count - 1];
+    present.tokens = tokens->ids;
+    if (!engine_restore(scheduler->engine, slot->id, &present, slot->id, 0))
         return fail(command->error, ERROR_INVALID, "the engine refuses the file's state");
     slot->tenant = *command->tenant;
     slot->cached = true;

@@ -46,6 +46,7 @@ static int find_draft(struct scheduler *scheduler, struct slot *slot, int replie
         if (!task->suffix)
             task->suffix = suffix_new(task->job->use_cache ? scheduler->cache : NULL, task_key(task));
         offer.count = suffix_draft(task->suffix, &task->tokens, MIN(room, limits->suffix_tokens), draft, chances);
+        offer.count = cells_next(draft, 0, offer.count);
     }
     struct draft_choice suffix = choose(scheduler, &offer);
     offer.from_model = true;

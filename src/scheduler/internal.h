@@ -4,6 +4,7 @@
 // - A slot's `tokens` are exactly what the engine has consumed there, and a prefix of its task's. A reply has one
 //   unread token, or more if a rejected draft took the slot back to a mark.
 // - The path that the cache holds for a slot is a prefix of its tokens, and all of them when the slot is idle.
+// - A slot may be inside an image, but no checkpoint is, and no task resumes or borrows rows there.
 // - A task is in one place: the inbox, the waiting list or a slot.
 #pragma once
 
@@ -20,6 +21,15 @@ struct round {
     struct tokens span; // its unread tokens, then a draft
     int drafted;
     bool from_model;
+};
+
+// The embeddings that a task holds for the images that it reads next.
+struct claims {
+    struct claim {
+        int first, end;
+        struct embedding *embedding; // one reference
+    } * items;                       // owned
+    size_t count, capacity;
 };
 
 // A job from its submission to its end.
@@ -43,6 +53,10 @@ struct task {
     struct round round;
     struct suffix *suffix; // owned, or NULL until the first search
     int checkpoint_at;     // a boundary in the reply that the slot was taken back past
+    struct claims claims;
+    bool stalled;                            // its next token is a cell whose embedding is not ready
+    bool failed;                             // the job's error says why it must end
+    double encoding_since, encoding_seconds; // of waiting for embeddings in the queue
     int failures;
     double admitted_at;
     double answering_since;
@@ -71,6 +85,8 @@ struct scheduler {
     struct guess *guesses;            // owned; newest first
     struct handover *handovers;       // owned; finished jobs that wait for the shared tier
     uint8_t wrong_guesses[256];       // in a row, by a hash of the client
+    struct encoder encoder;
+    struct embeddings *embeddings; // owned; NULL without an encoder
     struct costs costs;
     struct draft_costs draft_costs;
     bool shortest_first; // alternates, so that neither short nor long prompts starve
@@ -151,6 +167,13 @@ bool admit_warming(struct scheduler *scheduler, struct task *task, int unread_mi
 void draft_plan(struct scheduler *scheduler);
 bool draft_prepare(struct scheduler *scheduler, const struct span *span);
 struct verdict draft_check(struct scheduler *scheduler, struct slot *slot, const struct span *span);
+
+// images.c: embeddings for the cells of prompts.
+bool images_awaited(struct scheduler *scheduler, struct task *task, int resume);
+void images_renew(struct scheduler *scheduler, const struct task *task);
+void images_step(struct scheduler *scheduler);
+struct image_rows images_rows(const struct scheduler *scheduler, const struct slot *slot);
+void images_drop(struct scheduler *scheduler, struct task *task);
 
 // batch.c: one round of decoding for the tasks in slots.
 void batch_run(struct scheduler *scheduler);

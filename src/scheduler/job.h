@@ -21,6 +21,7 @@ struct job_step {
     bool boundary; // a later prompt may part from this reply at `token`: keep the state before it
 };
 
+struct images;
 struct job;
 
 // Called on the scheduler's thread, so none may block.
@@ -36,8 +37,9 @@ struct job_listener {
 // Written by the scheduler, and to be read only in the listener's calls.
 struct job_report {
     int slot;
-    int cached_tokens; // of the prompt, that were not read
-    int read_tokens;   // of the prompt, so far
+    int cached_tokens;  // of the prompt, that were not read
+    int read_tokens;    // of the prompt, so far
+    int encoded_images; // for this job, and not found kept
     double prompt_seconds;
     double generation_seconds;
     int drafted, accepted; // draft tokens that were checked, and those of them that were emitted
@@ -54,9 +56,10 @@ struct job_report {
 
 // The submitter zeroes it, fills it and owns it and all it points to, until `done`.
 struct job {
-    const token_id *prompt; // at least one, each within the vocabulary, and fewer than the context
+    const token_id *prompt; // at least one, each in the vocabulary or a cell, and fewer than the context
     int prompt_count;
-    const struct mark *marks; // ascending
+    const struct images *images; // what the prompt's cells stand for, or NULL
+    const struct mark *marks;    // ascending
     int mark_count;
     struct tenant tenant;
     bool use_cache;  // false neither reads nor writes the cache

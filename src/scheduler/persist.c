@@ -102,8 +102,10 @@ static void start_load(struct scheduler *scheduler, struct task *task, int resum
     struct row_runs *rows = &task->loaded.rows;
     if (rows->count && row_runs_end(rows) > tree_rows) // it goes on with another conversation's tokens
         blob_release(rows->items[--rows->count].rows);
-    struct store_request request = {key,       row_runs_end(rows), resume, scheduler->costs.token, scheduler_wake,
-                                    scheduler, only_looks};
+    // An image costs its encoding too, which no measure of reading covers, so a load is not weighed against that.
+    bool has_image = cells_next(key.tokens, resume, key.count) < key.count;
+    struct store_request request = {
+        key, row_runs_end(rows), resume, has_image ? 0 : scheduler->costs.token, scheduler_wake, scheduler, only_looks};
     task->load = store_load_start(scheduler->store, &request);
     task->load_tried = true;
 }

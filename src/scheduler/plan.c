@@ -14,14 +14,16 @@ static const double DESTROY_COST = 0.5;   // and when it cannot
 int plan_common(const struct slot *slot, const struct task *task) {
     if (!task->job->use_cache || !slot->cached || !tenant_equal(&slot->tenant, &task->job->tenant))
         return 0;
-    return tokens_common(slot->tokens.ids, slot->tokens.count, task->tokens.ids, task->tokens.count);
+    return cells_whole(task->tokens.ids,
+                       tokens_common(slot->tokens.ids, slot->tokens.count, task->tokens.ids, task->tokens.count));
 }
 
 // The furthest position that the slot's own state can serve.
-static int live_resume(struct scheduler *scheduler, const struct slot *slot, int common, int count) {
+static int live_resume(struct scheduler *scheduler, const struct slot *slot, int common, const struct tokens *tokens) {
+    int count = tokens->count;
     if (common > 0 && state_usable(slot->tokens.count, common, count, false))
         return slot->tokens.count;
-    int cut = MIN(common, count - 1);
+    int cut = cells_whole(tokens->ids, MIN(common, count - 1));
     return engine_can_cut(scheduler->engine, slot->id, cut) ? cut : 0;
 }
 
@@ -30,8 +32,12 @@ static struct plan plan_restore(struct scheduler *scheduler, const struct task *
     struct plan plan = {.donor = donor, .merit = -INFINITY};
     if (task->job->use_cache)
         plan.match = cache_match(scheduler->cache, task_key(task), rows);
-    plan.source = task->loaded.length > plan.match.resume ? FROM_STORE : FROM_TREE;
-    plan.resume = MAX(task->loaded.length, plan.match.resume);
+    // A dense model's rows may end anywhere, and two images may start alike.
+    plan.match.common = cells_whole(task->tokens.ids, plan.match.common);
+    plan.match.resume = cells_whole(task->tokens.ids, plan.match.resume);
+    int loaded = cells_whole(task->tokens.ids, task->loaded.length);
+    plan.source = loaded > plan.match.resume ? FROM_STORE : FROM_TREE;
+    plan.resume = MAX(loaded, plan.match.resume);
     plan.borrowed = MIN(rows, plan.resume);
     return plan;
 }
@@ -48,7 +54,7 @@ static struct plan plan_in_slot(struct scheduler *scheduler, const struct task *
         if (own.borrowed == own.resume)
             plan = own;
     }
-    int live = live_resume(scheduler, slot, common, task->tokens.count);
+    int live = live_resume(scheduler, slot, common, &task->tokens);
     if (live >= plan.resume)
         plan = (struct plan){.resume = live, .source = FROM_SLOT, .donor = slot, .borrowed = live, .match = plan.match};
     plan.slot = slot;

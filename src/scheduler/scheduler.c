@@ -10,6 +10,10 @@
 // At shutdown a batch may run this long, which leaves the store most of the time before a supervisor kills us.
 static const double LAST_BATCH_SECONDS = 0.75;
 
+// Embeddings are kept in up to this part of the budget. A conversation's state is worth more: it spares the reading
+// too.
+enum { EMBEDDINGS_DIVISOR = 4 };
+
 struct scheduler *scheduler_new(struct engine *engine, const struct scheduler_options *options) {
     struct scheduler *scheduler = alloc_zeroed(1, sizeof *scheduler);
     const struct engine_shape *shape = scheduler->shape = engine_shape(engine);
@@ -34,6 +38,12 @@ struct scheduler *scheduler_new(struct engine *engine, const struct scheduler_op
     return scheduler;
 }
 
+void scheduler_set_encoder(struct scheduler *scheduler, struct encoder encoder) {
+    scheduler->encoder = encoder;
+    scheduler->embeddings =
+        embeddings_new(encoder, scheduler->status.cache_budget / EMBEDDINGS_DIVISOR, scheduler_wake, scheduler);
+}
+
 void scheduler_free(struct scheduler *scheduler) {
     if (!scheduler)
         return;
@@ -43,6 +53,7 @@ void scheduler_free(struct scheduler *scheduler) {
     }
     free(scheduler->slots);
     warm_free(scheduler);
+    embeddings_free(scheduler->embeddings);
     cache_free(scheduler->cache);
     pthread_mutex_destroy(&scheduler->lock);
     pthread_cond_destroy(&scheduler->wake);
@@ -67,22 +78,23 @@ static void empty_inbox(struct scheduler *scheduler) {
 }
 
 // Why the job must end now, if it must.
-static bool must_end(struct job *job, bool stopping, enum job_end *end) {
-    *end = stopping ? JOB_FAILED : JOB_CANCELLED;
+static bool must_end(const struct task *task, bool stopping, enum job_end *end) {
+    struct job *job = task->job;
+    *end = stopping || task->failed ? JOB_FAILED : JOB_CANCELLED;
     if (stopping)
         fail(&job->report.error, ERROR_UNAVAILABLE, "the server is shutting down");
-    return stopping || atomic_load(&job->cancelled);
+    return stopping || task->failed || atomic_load(&job->cancelled);
 }
 
 static void end_tasks(struct scheduler *scheduler, bool stopping) {
     enum job_end end;
     FOR_EACH_SLOT (slot, scheduler) {
-        if (slot->task && must_end(slot->task->job, stopping, &end))
+        if (slot->task && must_end(slot->task, stopping, &end))
             task_finish(scheduler, slot, end);
     }
     for (struct task **link = &scheduler->waiting; *link;) {
         struct task *task = *link;
-        if (must_end(task->job, stopping, &end)) {
+        if (must_end(task, stopping, &end)) {
             *link = task->next;
             task_end(scheduler, task, end);
         } else {
@@ -109,9 +121,9 @@ void scheduler_publish(struct scheduler *scheduler) {
     pthread_mutex_unlock(&scheduler->lock);
 }
 
-static bool any_slot_busy(const struct scheduler *scheduler) {
+static bool any_slot_busy(const struct scheduler *scheduler, bool unless_stalled) {
     FOR_EACH_SLOT (slot, scheduler) {
-        if (slot->task)
+        if (slot->task && !(unless_stalled && slot->task->stalled))
             return true;
     }
     return false;
@@ -126,7 +138,9 @@ bool scheduler_step(struct scheduler *scheduler) {
         warm_yield(scheduler);
     bool worked = admit_waiting(scheduler);
     worked |= persist_step(scheduler);
-    worked |= any_slot_busy(scheduler) || (!scheduler->waiting && warm_start(scheduler));
+    worked |= !any_slot_busy(scheduler, false) && !scheduler->waiting && warm_start(scheduler);
+    images_step(scheduler);
+    worked |= any_slot_busy(scheduler, true);
     scheduler_publish(scheduler);
     batch_run(scheduler);
     scheduler_publish(scheduler);
@@ -200,7 +214,7 @@ void scheduler_submit(struct scheduler *scheduler, struct job *job) {
     }
     pthread_mutex_unlock(&scheduler->lock);
     enum job_end end;
-    if (stopping && must_end(job, true, &end))
+    if (stopping && must_end(task, true, &end))
         task_end(scheduler, task, end);
     scheduler_wake(scheduler);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/engine.h"
+#include "scheduler/embeddings.h"
 #include "scheduler/job.h"
 
 struct scheduler;
@@ -40,6 +41,9 @@ struct scheduler_status {
 
 // Borrows `engine`, which must outlive it.
 struct scheduler *scheduler_new(struct engine *engine, const struct scheduler_options *options);
+
+// Lets jobs have images. Call it before the start. The projector is borrowed until scheduler_free.
+void scheduler_set_encoder(struct scheduler *scheduler, struct encoder encoder);
 
 // Starts the thread.
 void scheduler_start(struct scheduler *scheduler);

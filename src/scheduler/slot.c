@@ -29,6 +29,8 @@ void slot_hold(struct scheduler *scheduler, struct slot *slot) {
 
 void slot_save_checkpoint(struct scheduler *scheduler, struct slot *slot, enum checkpoint_kind kind,
                           const float *logits) {
+    if (cells_inside(slot->tokens.ids, slot->tokens.count))
+        return;
     slot->task->reading.last_checkpoint = slot->tokens.count;
     if (!slot->cached)
         return;
@@ -63,6 +65,8 @@ static bool fill_from_snapshot(void *context, struct snapshot *snapshot) {
 // Offers the cache a checkpoint from outside, which is the state after the slot's `tokens`.
 void slot_adopt_checkpoint(struct scheduler *scheduler, struct slot *slot, const struct snapshot *snapshot) {
     slot_hold(scheduler, slot);
+    if (cells_inside(slot->tokens.ids, slot->tokens.count))
+        return;
     struct adoption adoption = {snapshot, scheduler->shape->layout.window_row_bytes};
     cache_add_checkpoint(scheduler->cache, slot->id, snapshot->logits ? CHECKPOINT_PROMPT_END : CHECKPOINT_TURN,
                          snapshot->state ? snapshot->state->size : 0,

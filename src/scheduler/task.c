@@ -40,7 +40,8 @@ void task_report_progress(const struct slot *slot) {
         job->listener->progress(job);
 }
 
-static void free_task(struct task *task) {
+static void free_task(struct scheduler *scheduler, struct task *task) {
+    images_drop(scheduler, task);
     reading_free(&task->reading);
     tokens_free(&task->tokens);
     tokens_free(&task->round.span);
@@ -51,7 +52,7 @@ static void free_task(struct task *task) {
 void task_end(struct scheduler *scheduler, struct task *task, enum job_end end) {
     persist_drop_load(scheduler, task);
     task->job->listener->done(task->job, end);
-    free_task(task);
+    free_task(scheduler, task);
 }
 
 // Keeps the work done, so that the next turn, a retry or the task itself can go on from here.
@@ -97,7 +98,7 @@ static void finish(struct scheduler *scheduler, struct slot *slot, enum job_end 
     leave_slot(scheduler, slot);
     if (hands_over)
         persist_hand_over(scheduler, slot, job);
-    free_task(task);
+    free_task(scheduler, task);
 }
 
 void task_finish(struct scheduler *scheduler, struct slot *slot, enum job_end end) {
@@ -115,6 +116,7 @@ void task_requeue(struct scheduler *scheduler, struct slot *slot) {
     struct task *task = slot->task;
     leave_slot(scheduler, slot);
     slot_clear(scheduler, slot);
+    images_drop(scheduler, task);
     task->load_tried = false;
     task->checkpoint_at = 0;
     reading_free(&task->reading);

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/cells.h"
 #include "base/memory.h"
 #include "store/survey.h"
 
@@ -127,7 +128,7 @@ static void read_body(struct sealed *stream, const struct slot_owner *owner, con
     for (int i = 0; i < header->tokens && !stream->failed; i++) {
         token_id token = 0;
         sealed_read(stream, &token, sizeof token);
-        stream->failed |= token < 0 || token >= owner->vocab_size;
+        stream->failed |= (token < 0 && !token_is_cell(token)) || token >= owner->vocab_size;
         tokens_append(&saved->tokens, &token, 1);
     }
     if (stream->failed)

@@ -9,12 +9,14 @@ from command import failure, run, wait_until, write_split_model
 from harness import Server, model_path
 from mock_hub import REPO, MockHub
 
+from tools import tiny_projectors
+
 NAME = "model-Q4_K_M.gguf"
 
 
 @pytest.fixture
 def hub(tmp_path):
-    files = {"README.md": b"#", "mmproj-Q4_K_M.gguf": b"?", "model-Q8_0.gguf": model_path("llama").read_bytes()}
+    files = {"README.md": b"#", "imatrix-Q4_K_M.gguf": b"?", "model-Q8_0.gguf": model_path("llama").read_bytes()}
     hub = MockHub(files | {NAME: model_path("mamba2").read_bytes()})
     hub.cache = tmp_path / "home" / "hub"
     hub.folder = hub.cache / "models--owner--model-GGUF"
@@ -158,3 +160,20 @@ def test_names_from_the_hub_cannot_leave_the_cache(hub):
     hub.commit = "../" + "a" * 37
     assert "no valid commit" in failure("-hf", REPO, env=hub.env)
     assert not hub.cache.exists()
+
+
+def test_the_projector_comes_too(hub, tmp_path):
+    def sees(*flags):
+        with start(hub, *flags) as server:
+            return server.http.get("/props").json()["modalities"]["vision"], server.log()
+
+    hub.files |= {"mmproj-F32.gguf": b"?"}
+    assert not sees("--no-mmproj")[0]
+    assert len(hub.store_requests) == 1
+    vision, log = sees()
+    assert not vision
+    assert "images are not read" in log
+
+    hub.files |= {"mmproj-F16.gguf": tiny_projectors.write("gemma3", tmp_path).read_bytes()}
+    assert sees()[0]
+    assert sees("--offline")[0]

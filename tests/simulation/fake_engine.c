@@ -350,6 +350,12 @@ bool engine_save(struct engine *engine, int slot, struct snapshot *snapshot) {
     return true;
 }
 
+// A cell is hashed like any token.
+enum decode_result engine_decode_image(struct engine *engine, const struct span *span, struct image_rows rows) {
+    (void)rows;
+    return engine_decode(engine, span, 1);
+}
+
 bool engine_restore(struct engine *engine, int slot, const struct snapshot *snapshot, int donor, int borrowed) {
     const struct engine_shape *shape = engine_shape(engine);
     const struct memory_layout *layout = &shape->layout;
