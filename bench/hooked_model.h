@@ -21,7 +21,8 @@ __attribute__((noreturn)) static inline void give_up(const char *reason) {
     exit(1);
 }
 
-static inline struct hooked_model hooked_model_open(const char *path, struct llama_context_params params, bool ours) {
+// Loads the model, and puts the hook in `params`.
+static inline struct hooked_model hooked_model_load(const char *path, struct llama_context_params *params, bool ours) {
     struct error error = {0};
     if (!backend_start(&error))
         give_up(error.message);
@@ -31,14 +32,23 @@ static inline struct hooked_model hooked_model_open(const char *path, struct lla
     struct hooked_model opened = {.model = llama_model_load_from_file(path, model_params)};
     if (!opened.model)
         give_up("the model did not load");
-    opened.hook = ours ? kernel_hook_new(&params) : NULL;
+    opened.hook = ours ? kernel_hook_new(params) : NULL;
     if (ours && !opened.hook)
         give_up("none of our kernels can be used here");
-    params.op_offload = false;
-    opened.context = llama_init_from_model(opened.model, params);
-    if (!opened.context)
-        give_up("the context could not be made");
     opened.vocabulary = llama_vocab_n_tokens(llama_model_get_vocab(opened.model));
+    return opened;
+}
+
+static inline void hooked_model_start(struct hooked_model *opened, struct llama_context_params params) {
+    params.op_offload = false;
+    opened->context = llama_init_from_model(opened->model, params);
+    if (!opened->context)
+        give_up("the context could not be made");
+}
+
+static inline struct hooked_model hooked_model_open(const char *path, struct llama_context_params params, bool ours) {
+    struct hooked_model opened = hooked_model_load(path, &params, ours);
+    hooked_model_start(&opened, params);
     return opened;
 }
 

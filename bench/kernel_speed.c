@@ -1,5 +1,5 @@
 // Prints the limits of one core, and each kernel's share of them, on the shapes of two small models.
-// usage: kernel_speed [WORD]      runs only the cases whose name contains WORD
+// usage: kernel_speed [WORD [BUILD]]     runs the cases whose name contains WORD; BUILD 1 is the second fastest
 // Times are the thread's CPU time, best of several runs, so other programs matter little unless they load the memory.
 #include "base/memory.h"
 #include "kernels/kernels.h"
@@ -194,9 +194,9 @@ static void time_kernels(struct bench *bench, int tokens) {
 
 int main(int argc, char **argv) {
     static const int batches[] = {1, 4, 40, 512};
-    struct bench bench = {.set = kernel_set_at(0), .filter = argc > 1 ? argv[1] : ""};
+    struct bench bench = {.set = kernel_set_at(argc > 2 ? (int)strtol(argv[2], NULL, 10) : 0), .filter = argc > 1 ? argv[1] : ""};
     if (!bench.set) {
-        fputs("this CPU runs no build of the kernels\n", stderr);
+        fputs("this CPU runs no such build of the kernels\n", stderr);
         return 1;
     }
     char *pool = alloc_zeroed(1, POOL_BYTES + 4096);

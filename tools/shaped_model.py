@@ -1,4 +1,4 @@
-"""Write a model with random weights in the shape of Qwen3.5-0.8B, as a Q4_K_M file, for timing.
+"""Write a model with random weights in the shape of Qwen3.5-0.8B or Mamba-2 370M, as a Q4_K_M file, for timing.
 
 It talks nonsense. Random quantized blocks are written directly, so it takes seconds. As in such files,
 it mixes Q4_K and Q6_K. `--small` keeps the layers' shapes but has four of them and few tokens.
@@ -15,6 +15,7 @@ import numpy as np
 Type = gguf.GGMLQuantizationType
 EMBEDDING, FEED_FORWARD, HEADS, KV_HEADS, HEAD = 1024, 3584, 8, 2, 256
 STATE, STATE_HEADS, CONVOLUTION, ATTENTION_INTERVAL = 128, 16, 4, 4
+INNER, MAMBA_HEAD = STATE * STATE_HEADS, 64
 SPACE = "\u2581"
 # Where a block keeps its f16 scales, and their size for weights of unit variance and zero mean.
 SCALES = {
@@ -24,9 +25,13 @@ SCALES = {
 
 
 class Writer:
-    def __init__(self, path: Path) -> None:
-        self.file = gguf.GGUFWriter(path, "qwen35")
+    def __init__(self, path: Path, architecture: str) -> None:
+        self.file = gguf.GGUFWriter(path, architecture)
         self.random = np.random.default_rng(1)
+
+    def settings(self, values: dict[str, int]) -> None:
+        for key, value in values.items():
+            self.file.add_uint32(f"{self.file.arch}.{key}", value)
 
     def floats(self, name: str, shape: tuple[int, ...], mean: float, spread: float) -> None:
         self.file.add_tensor(name, self.random.normal(mean, spread, shape).astype(np.float32))
@@ -40,32 +45,6 @@ class Writer:
         for offset, scale in SCALES[kind].items():
             blocks[:, offset : offset + 2] = np.array([scale * columns**-0.5], np.float16).view(np.uint8)
         self.file.add_tensor(name + ".weight", blocks.reshape(rows, -1), raw_dtype=kind)
-
-
-def write_settings(file: gguf.GGUFWriter, layers: int) -> None:
-    file.add_name("Random weights in the shape of Qwen3.5-0.8B")
-    file.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_K_M)
-    for key, value in {
-        "block_count": layers,
-        "context_length": 262144,
-        "embedding_length": EMBEDDING,
-        "feed_forward_length": FEED_FORWARD,
-        "attention.head_count": HEADS,
-        "attention.head_count_kv": KV_HEADS,
-        "attention.key_length": HEAD,
-        "attention.value_length": HEAD,
-        "rope.dimension_count": 64,
-        "ssm.conv_kernel": CONVOLUTION,
-        "ssm.state_size": STATE,
-        "ssm.group_count": STATE_HEADS,
-        "ssm.time_step_rank": STATE_HEADS,
-        "ssm.inner_size": STATE * STATE_HEADS,
-        "full_attention_interval": ATTENTION_INTERVAL,
-    }.items():
-        file.add_uint32("qwen35." + key, value)
-    file.add_array("qwen35.rope.dimension_sections", [11, 11, 10, 0])
-    file.add_rope_freq_base(1e7)
-    file.add_layer_norm_rms_eps(1e-6)
 
 
 def write_vocabulary(file: gguf.GGUFWriter, size: int) -> None:
@@ -97,25 +76,33 @@ def write_attention(writer: Writer, block: str, value_type: Type) -> None:
 
 
 def write_delta_net(writer: Writer, block: str, input_type: Type) -> None:
-    inner = STATE * STATE_HEADS
-    writer.matrix(block + "attn_qkv", EMBEDDING, 3 * inner, input_type)
-    writer.matrix(block + "attn_gate", EMBEDDING, inner)
-    writer.floats(block + "ssm_conv1d.weight", (3 * inner, CONVOLUTION), 0, 0.5)
+    writer.matrix(block + "attn_qkv", EMBEDDING, 3 * INNER, input_type)
+    writer.matrix(block + "attn_gate", EMBEDDING, INNER)
+    writer.floats(block + "ssm_conv1d.weight", (3 * INNER, CONVOLUTION), 0, 0.5)
     writer.floats(block + "ssm_dt.bias", (STATE_HEADS,), -1, 0.1)
     writer.floats(block + "ssm_a", (STATE_HEADS,), -0.05, 0.005)
     writer.matrix(block + "ssm_beta", EMBEDDING, STATE_HEADS)
     writer.matrix(block + "ssm_alpha", EMBEDDING, STATE_HEADS)
     writer.norm(block + "ssm_norm", STATE)
-    writer.matrix(block + "ssm_out", inner, EMBEDDING)
+    writer.matrix(block + "ssm_out", INNER, EMBEDDING)
 
 
-def write_model(path: Path, layers: int, tokens: int) -> None:
-    partial = path.with_suffix(".partial")
-    writer = Writer(partial)
-    write_settings(writer.file, layers)
-    write_vocabulary(writer.file, tokens)
-    writer.matrix("token_embd", EMBEDDING, tokens, Type.Q6_K)  # also the output matrix
-    writer.norm("output_norm", EMBEDDING)
+def write_qwen35(writer: Writer, layers: int) -> None:
+    writer.settings(
+        {
+            "feed_forward_length": FEED_FORWARD,
+            "attention.head_count": HEADS,
+            "attention.head_count_kv": KV_HEADS,
+            "attention.key_length": HEAD,
+            "attention.value_length": HEAD,
+            "rope.dimension_count": 64,
+            "ssm.group_count": STATE_HEADS,
+            "ssm.time_step_rank": STATE_HEADS,
+            "full_attention_interval": ATTENTION_INTERVAL,
+        }
+    )
+    writer.file.add_array("qwen35.rope.dimension_sections", [11, 11, 10, 0])
+    writer.file.add_rope_freq_base(1e7)
     for layer in range(layers):
         block, edge = f"blk.{layer}.", layers // 8
         finer = Type.Q6_K if not edge <= layer < layers - edge or (layer - edge) % 3 == 2 else Type.Q4_K
@@ -128,6 +115,56 @@ def write_model(path: Path, layers: int, tokens: int) -> None:
         writer.matrix(block + "ffn_gate", EMBEDDING, FEED_FORWARD)
         writer.matrix(block + "ffn_up", EMBEDDING, FEED_FORWARD)
         writer.matrix(block + "ffn_down", FEED_FORWARD, EMBEDDING, finer)
+
+
+def write_mamba2(writer: Writer, layers: int) -> None:
+    heads, channels = INNER // MAMBA_HEAD, INNER + 2 * STATE
+    writer.settings(
+        {"feed_forward_length": 0, "attention.head_count": 0, "ssm.group_count": 1, "ssm.time_step_rank": heads}
+    )
+    for layer in range(layers):
+        block = f"blk.{layer}."
+        writer.norm(block + "attn_norm", EMBEDDING)
+        writer.matrix(block + "ssm_in", EMBEDDING, INNER + channels + heads)
+        writer.floats(block + "ssm_conv1d.weight", (channels, CONVOLUTION), 0, 0.5)
+        writer.floats(block + "ssm_conv1d.bias", (channels,), 0, 0.1)
+        writer.floats(block + "ssm_dt.bias", (heads,), -1, 0.1)
+        writer.floats(block + "ssm_a", (heads, 1), -0.05, 0.005)
+        writer.floats(block + "ssm_d", (heads, 1), 1, 0.1)
+        writer.norm(block + "ssm_norm", INNER)
+        writer.matrix(block + "ssm_out", INNER, EMBEDDING)
+
+
+# Each architecture's model: its name, layers and tokens, and what writes the layers.
+SHAPES = {
+    "qwen35": ("Qwen3.5-0.8B", 24, 248320, write_qwen35),
+    "mamba2": ("Mamba-2 370M", 48, 50288, write_mamba2),
+}
+
+
+def write_model(path: Path, architecture: str, small: bool) -> None:
+    name, layers, tokens, write_layers = SHAPES[architecture]
+    if small:
+        layers, tokens = 4, 1000
+    partial = path.with_suffix(".partial")
+    writer = Writer(partial, architecture)
+    writer.file.add_name("Random weights in the shape of " + name)
+    writer.file.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_K_M)
+    writer.file.add_layer_norm_rms_eps(1e-6)
+    writer.settings(
+        {
+            "block_count": layers,
+            "context_length": 262144,
+            "embedding_length": EMBEDDING,
+            "ssm.conv_kernel": CONVOLUTION,
+            "ssm.state_size": STATE,
+            "ssm.inner_size": INNER,
+        }
+    )
+    write_vocabulary(writer.file, tokens)
+    writer.matrix("token_embd", EMBEDDING, tokens, Type.Q6_K)  # also the output matrix
+    writer.norm("output_norm", EMBEDDING)
+    write_layers(writer, layers)
     writer.file.write_header_to_file()
     writer.file.write_kv_data_to_file()
     writer.file.write_tensors_to_file()
@@ -138,10 +175,10 @@ def write_model(path: Path, layers: int, tokens: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path, help="the GGUF file to write")
+    parser.add_argument("--shape", choices=SHAPES, default="qwen35", help="the architecture (%(default)s)")
     parser.add_argument("--small", action="store_true", help="4 layers and 1,000 tokens, for tests")
     arguments = parser.parse_args()
-    layers, tokens = (4, 1000) if arguments.small else (24, 248320)
-    write_model(arguments.output, layers, tokens)
+    write_model(arguments.output, arguments.shape, arguments.small)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@
 enum {
     SEGMENT_TILES = 4,             // short enough to share out a few thousand cells; merging costs about 1%
     JOB_BYTES = 256 << 10,         // of queries and sums, which should stay in the second-level cache
-    MAX_JOB_ROWS = 192,            // widening a tile costs as much as about four rows
+    MAX_JOB_ROWS = 192,            // rounding a tile costs as much as about six rows
     FEW_ROWS = 24,                 // up to here memory is the limit, so a job reads all heads of a cell together
     JOBS_PER_WORKER = 4,           // enough to even out the load
     MAX_PARTIALS_BYTES = 64 << 20, // beyond it, jobs are made from fewer rows instead of from segments
@@ -33,7 +33,8 @@ struct piece {
 struct job {
     const struct plan *plan;
     int stream, first_token, tokens, first_head, heads, rows;
-    float *queries;
+    uint32_t *queries;
+    float *query_units;
     char *running, *merged; // softmaxes: of this segment, and of those before it
     struct tile tile;
     struct piece *pieces; // by_segment: room for all
@@ -117,22 +118,19 @@ static int head_of(const struct job *job, int row) {
 
 static void load_queries(struct job *job) {
     const struct attention *attention = job->plan->attention;
-    float *out = job->queries;
-    for (int row = 0; row < job->rows; row++, out += attention->key_size) {
+    for (int row = 0; row < job->rows; row++) {
         const float *query = row_at(&attention->queries, token_of(job, row), head_of(job, row), job->stream);
-        for (int i = 0; i < attention->key_size; i += LANES)
-            store(out + i, load(query + i) * (attention->scale * LOG2_E));
+        job->query_units[row] = ISA(round_query)(attention, job->queries + (size_t)row * key_words(attention), query);
     }
 }
 
-static struct audience audience_of(const struct job *job, int tile) {
+// Of one KV head.
+static int rows_that_see(const struct job *job, int tile) {
     const uint8_t *entry = map_row(job->plan, job->stream, job->first_token) + tile;
-    struct audience audience = {0};
-    for (int token = 0; token < job->tokens; token++, entry += job->plan->tiles) {
-        audience.rows += *entry == HIDDEN ? 0 : job->plan->group;
-        audience.masked |= *entry == PARTLY_MASKED;
-    }
-    return audience;
+    int tokens = 0;
+    for (int token = 0; token < job->tokens; token++, entry += job->plan->tiles)
+        tokens += *entry != HIDDEN;
+    return tokens * job->plan->group;
 }
 
 // One head's share of the job's part of a tile. If the job's heads fill the cells, the shares are consecutive memory.
@@ -168,7 +166,8 @@ static void attend_rows(struct job *job, int tile, int head) {
             if (visibility == HIDDEN)
                 continue;
             if (group.count == 0) {
-                group.queries = job->queries + row * (size_t)attention->key_size;
+                group.queries = job->queries + row * key_words(attention);
+                group.query_units = job->query_units + row;
                 group.softmaxes = (char *)softmax_at(attention, job->running, row);
             }
             group.masks[group.count++] = visibility == CLEAR ? NULL : mask;
@@ -181,11 +180,11 @@ static void attend_rows(struct job *job, int tile, int head) {
 // `next` is the tile that this worker will probably read after this one, or -1.
 static void attend_tile(struct job *job, int tile, int next) {
     const struct attention *attention = job->plan->attention;
-    struct audience audience = audience_of(job, tile);
-    if (audience.rows == 0)
+    int rows = rows_that_see(job, tile);
+    if (rows == 0)
         return;
-    bool look_ahead = next >= 0 && next < job->plan->tiles && audience_of(job, next).rows > 0;
-    int chances = ISA(tile_fetches)(attention, audience.rows);
+    bool look_ahead = next >= 0 && next < job->plan->tiles && rows_that_see(job, next) > 0;
+    int chances = ISA(tile_fetches)(attention, rows);
     size_t key_bytes = format_bytes(attention->key_format, attention->key_size);
     size_t value_bytes = format_bytes(attention->value_format, attention->value_size);
     for (int head = 0; head < job->heads; head++) {
@@ -193,7 +192,7 @@ static void attend_tile(struct job *job, int tile, int next) {
             job->tile.next_keys = plan_lookahead(job, &attention->keys, key_bytes, next, head, chances);
             job->tile.next_values = plan_lookahead(job, &attention->values, value_bytes, next, head, chances);
         }
-        ISA(tile_load)(&job->tile, tile * TILE, job->first_head + head, job->stream, audience);
+        ISA(tile_load)(&job->tile, tile * TILE, job->first_head + head, job->stream);
         attend_rows(job, tile, head);
     }
 }
@@ -260,19 +259,20 @@ static int blocks_of(const struct plan *plan) {
 static struct job job_with_scratch(const struct plan *plan, struct worker *worker) {
     const struct attention *attention = plan->attention;
     size_t rows = (size_t)plan->job_heads * (size_t)plan->job_tokens * (size_t)plan->group;
-    size_t tile_floats = VALUE_HEIGHT * (size_t)MAX(attention->key_size, attention->value_size);
-    size_t floats_needed = 2 * tile_floats + rows * (size_t)attention->key_size;
+    size_t keys = TILE * key_words(attention), values = VALUE_HEIGHT * (size_t)attention->value_size;
+    size_t all_words = keys + values + rows * key_words(attention), softmax_bytes = rows * softmax_size(attention);
     size_t pieces = plan->by_segment ? (size_t)blocks_of(plan) * (size_t)plan->segments : 0;
-    float *scratch = worker_private(worker, floats_needed * sizeof(float) + 2 * rows * softmax_size(attention) +
-                                                pieces * sizeof(struct piece));
-    char *softmaxes = (char *)(scratch + floats_needed);
-    return (struct job){
-        .plan = plan,
-        .tile = {.attention = attention, .key_scratch = scratch, .value_scratch = scratch + tile_floats},
-        .queries = scratch + 2 * tile_floats,
-        .running = softmaxes,
-        .merged = softmaxes + rows * softmax_size(attention),
-        .pieces = (struct piece *)(softmaxes + 2 * rows * softmax_size(attention))};
+    uint32_t *scratch = worker_private(worker, (all_words + rows) * sizeof *scratch + 2 * softmax_bytes +
+                                                   pieces * sizeof(struct piece));
+    char *softmaxes = (char *)(scratch + all_words);
+    float *units = (float *)(softmaxes + 2 * softmax_bytes);
+    return (struct job){.plan = plan,
+                        .tile = {.attention = attention, .keys = scratch, .values = scratch + keys},
+                        .queries = scratch + keys + values,
+                        .running = softmaxes,
+                        .merged = softmaxes + softmax_bytes,
+                        .query_units = units,
+                        .pieces = (struct piece *)(units + rows)};
 }
 
 // Only pieces with work in them become jobs, or all the work of a short sequence could land in one worker's run.

@@ -1,226 +1,96 @@
-// The arithmetic of attention on one tile: widening, two matrix products, and the softmax between them.
+// The arithmetic of attention on one rounded tile: two matrix products, and the softmax between them.
 #include "kernels/isa/attention_tile.h"
 
 #include "base/memory.h"
-#include "kernels/isa/widen.h"
 
 #include <math.h>
 
-enum { STRIP = HEAD_STEP, MAX_VECTORS = 4 };
+enum {
+    BLOCK_ROWS = 6, // times two vectors: all the sums that 16 registers hold
+    MAX_VECTORS = 4,
+    STEPS_PER_FETCH = 8,
+    ROW_SLOTS = 16, // GROUP_ROWS in whole vectors
+};
 
-INLINE void fetch_lines(struct lookahead *ahead) {
-    if (ahead->rows_left == 0)
-        return;
-    const char *first = ahead->row + ahead->at;
-    for (size_t line = 0; line < (size_t)ahead->lines; line++)
-        prefetch(first + line * CACHE_LINE);
-    ahead->at += (size_t)ahead->lines * CACHE_LINE;
-    if (ahead->at >= ahead->width) {
-        ahead->at = 0;
-        ahead->row += ahead->stride;
-        ahead->rows_left--;
-    }
-}
-
-// Called every few dozen cycles, so that memory is busy all through the arithmetic.
-INLINE void fetch_some(struct tile *tile) {
-    fetch_lines(&tile->next_keys);
-    fetch_lines(&tile->next_values);
-}
-
-INLINE size_t strip_offset(size_t column, size_t height) {
-    return column / STRIP * height * STRIP + column % STRIP;
-}
-
-// Turns LANES rows into the columns of `out`.
-INLINE void transpose_keys(enum format format, struct tile *tile, float *out, const char *rows, size_t stride) {
-    const size_t size = (size_t)tile->attention->key_size, step = format_layout(format).block_values > 1 ? 32 : STRIP;
-    for (size_t i = 0; i < size; i += step, rows += format_bytes(format, (int)step)) {
-        floats scales = step == STRIP ? splat(1) : scales_across(rows, stride);
-        UNROLLED
-        for (size_t first = 0; first < step; first += STRIP) {
-            floats columns[STRIP];
-            fetch_some(tile);
-            if (step == STRIP) {
-                widen_across(format, columns, rows, stride);
-                widen_across(format, columns + 8, rows + format_bytes(format, 8), stride);
-            } else {
-                codes_across(format, columns, rows, stride, first);
-            }
-            UNROLLED
-            for (size_t j = 0; j < STRIP; j++)
-                store(out + (i + first + j) * STRIP, step == STRIP ? columns[j] : columns[j] * scales);
-        }
-    }
-}
-
-// Widens a row into the strips of the values.
-INLINE void widen_row(enum format format, float *out, const char *row, size_t size) {
-    const size_t strip_stride = (size_t)VALUE_HEIGHT * STRIP;
-    const int step = format_layout(format).block_values > 1 ? 32 : STRIP;
-    for (size_t i = 0; i < size; i += (size_t)step) {
-        floats part[32 / LANES];
-        UNROLLED
-        for (size_t j = 0; j < (size_t)step / LANES; j++)
-            part[j] = widen(format, row, j * LANES);
-        UNROLLED
-        for (size_t j = 0; j < (size_t)step / LANES; j++)
-            store(out + j * LANES / STRIP * strip_stride + j * LANES % STRIP, part[j]);
-        row += format_bytes(format, step);
-        out += (size_t)step / STRIP * strip_stride;
-    }
-}
-
-INLINE void load_keys(enum format format, struct tile *tile, const char *first) {
-    size_t size = (size_t)tile->attention->key_size, stride = tile->attention->keys.token_stride;
-    for (size_t cell = 0; cell < TILE; cell += LANES)
-        transpose_keys(format, tile, tile->key_scratch + strip_offset(cell, size), first + cell * stride, stride);
-}
-
-// Transposes f16 keys as they are. A word holds two components; words from an even and an odd cell trade halves.
-static void load_half_keys(struct tile *tile, const char *first) {
-    size_t size = (size_t)tile->attention->key_size, stride = tile->attention->keys.token_stride;
-    for (size_t cell = 0; cell < TILE; cell += 2 * (size_t)LANES) {
-        const char *rows = first + cell * stride;
-        float *out = tile->key_scratch + strip_offset(cell / 2, size);
-        for (size_t i = 0; i < size; i += 8) {
-            words even[4], odd[4];
-            if (i % STRIP == 0)
-                fetch_some(tile);
-            load_across(even, rows + 2 * i, 2 * stride);
-            load_across(odd, rows + stride + 2 * i, 2 * stride);
-            UNROLLED
-            for (size_t j = 0; j < 4; j++) {
-                store(out + (i + 2 * j) * STRIP, (floats)join_halves(even[j], odd[j] << 16));
-                store(out + (i + 2 * j + 1) * STRIP, (floats)join_halves(even[j] >> 16, odd[j]));
-            }
-        }
-    }
-}
-
-INLINE void load_values(enum format format, struct tile *tile, const char *first) {
-    size_t size = (size_t)tile->attention->value_size, stride = tile->attention->values.token_stride;
-    for (size_t cell = 0; cell < TILE; cell++) {
-        if (cell % 8 == 0)
-            fetch_some(tile);
-        widen_row(format, tile->value_scratch + cell * STRIP, first + cell * stride, size);
-    }
-}
-
-static bool values_are_finite(const struct tile *tile) {
-    words seen = {0};
-    for (size_t column = 0; column < (size_t)tile->attention->value_size; column += STRIP)
-        for (size_t i = 0; i < (size_t)TILE * STRIP; i += LANES)
-            seen |= (words)(load(tile->value_scratch + strip_offset(column, VALUE_HEIGHT) + i) * 0);
-    return !any_bit(seen << 1);
-}
-
-// Gives each format its own copy of a loop.
-#define WITH_FORMAT(format, function, ...)                                                                             \
-    ((format) == FORMAT_F16    ? function(FORMAT_F16, __VA_ARGS__)                                                     \
-     : (format) == FORMAT_BF16 ? function(FORMAT_BF16, __VA_ARGS__)                                                    \
-     : (format) == FORMAT_Q8_0 ? function(FORMAT_Q8_0, __VA_ARGS__)                                                    \
-     : (format) == FORMAT_Q4_0 ? function(FORMAT_Q4_0, __VA_ARGS__)                                                    \
-                               : function(FORMAT_F32, __VA_ARGS__))
-
-void ISA(tile_load)(struct tile *tile, int cell, int head, int stream, struct audience audience) {
-    // For few rows, widening f16 at each use is cheaper than a pass of its own.
-    bool few_rows = audience.rows <= 2 * GROUP_ROWS;
-    const struct attention *attention = tile->attention;
-    const char *keys = row_at(&attention->keys, cell, head, stream),
-               *values = row_at(&attention->values, cell, head, stream);
-    tile->keys = (struct matrix){(char *)tile->key_scratch, CACHE_LINE, (size_t)attention->key_size * CACHE_LINE,
-                                 few_rows && attention->key_format == FORMAT_F16};
-    if (tile->keys.halves)
-        load_half_keys(tile, keys);
-    else
-        WITH_FORMAT(attention->key_format, load_keys, tile, keys);
-    if (few_rows && attention->value_format == FORMAT_F16 && !audience.masked) {
-        tile->values = (struct matrix){values, attention->values.token_stride, CACHE_LINE, true};
-    } else {
-        tile->values =
-            (struct matrix){(char *)tile->value_scratch, CACHE_LINE, (size_t)VALUE_HEIGHT * CACHE_LINE, false};
-        WITH_FORMAT(attention->value_format, load_values, tile, values);
-    }
-    tile->values_are_finite = !audience.masked || values_are_finite(tile);
-}
-
-// out = left . right, added to out * keep if `keep` is given.
+// out = left . right * unit of the row, and then either times the column's unit or added to out * keep.
 struct multiplication {
     float *out;
-    const float *keep, *left;
-    const struct matrix *right;
-    size_t out_stride, depth, columns;
+    const uint32_t *left, *right;
+    const float *row_units, *column_units, *keep;
+    size_t out_stride, depth, height, columns;
     struct tile *tile;
 };
 
-INLINE size_t column_offset(const bool halves, size_t column, size_t line_stride) {
-    size_t bytes = column * (halves ? 2 : 4);
-    return bytes / CACHE_LINE * line_stride + bytes % CACHE_LINE;
+INLINE void store_sums(const size_t rows, const size_t vectors, const struct multiplication *m, size_t column,
+                       struct short_sums sums[][MAX_VECTORS]) {
+    const float *units = m->row_units, *column_units = m->column_units, *keep = m->keep;
+    const size_t stride = m->out_stride;
+    float *out = m->out + column;
+    if (keep) {
+        FOR_EACH (r, rows) {
+            floats unit = splat(units[r]), kept = splat(keep[r]);
+            FOR_EACH (v, vectors) {
+                float *at = out + r * stride + v * LANES;
+                store(at, fma_lanes(to_floats(total_of(sums[r][v])), unit, load(at) * kept));
+            }
+        }
+    } else {
+        FOR_EACH (r, rows) {
+            floats unit = splat(units[r]);
+            FOR_EACH (v, vectors)
+                store(out + r * stride + v * LANES,
+                      to_floats(total_of(sums[r][v])) * unit * load(column_units + column + v * LANES));
+        }
+    }
 }
 
 // `column` is a multiple of the block's width.
-INLINE void multiply_block(const size_t rows, const size_t vectors, const bool halves, const struct multiplication *m,
-                           size_t column) {
-    floats sums[GROUP_ROWS][MAX_VECTORS];
-    UNROLLED
-    for (size_t r = 0; r < rows; r++) {
-        UNROLLED
-        for (size_t v = 0; v < vectors; v++)
-            sums[r][v] = m->keep ? load(m->out + r * m->out_stride + column + v * LANES) * m->keep[r] : splat(0);
-    }
-    const size_t depth = m->depth, line_stride = m->right->line_stride,
-                 row_stride = halves ? m->right->row_stride : CACHE_LINE;
-    const char *right = m->right->data + column_offset(halves, column, line_stride);
-    for (const float *left = m->left, *end = left + depth; left < end;) {
+INLINE void multiply_block(const size_t rows, const size_t vectors, const struct multiplication *m, size_t column) {
+    struct short_sums sums[BLOCK_ROWS][MAX_VECTORS];
+    FOR_EACH (r, rows)
+        FOR_EACH (v, vectors)
+            sums[r][v] = (struct short_sums){0};
+    const size_t depth = m->depth, height = m->height;
+    const uint32_t *right = m->right + strip_offset(column, height);
+    for (const uint32_t *left = m->left, *end = left + depth; left < end;) {
         fetch_some(m->tile);
         UNROLLED_BY_FOUR
-        for (size_t k = 0; k < STRIP; k++, left++, right += row_stride) {
+        for (size_t k = 0; k < STEPS_PER_FETCH; k++, left++, right += STRIP) {
             // The shorter side is the inner loop, and so the one that is held in registers.
-            UNROLLED
-            for (size_t outer = 0; outer < MAX(rows, vectors); outer++) {
-                UNROLLED
-                for (size_t inner = 0; inner < MIN(rows, vectors); inner++) {
+            FOR_EACH (outer, MAX(rows, vectors)) {
+                FOR_EACH (inner, MIN(rows, vectors)) {
                     size_t r = rows < vectors ? inner : outer, v = rows < vectors ? outer : inner;
-                    const char *part = right + column_offset(halves, v * LANES, line_stride);
-                    sums[r][v] = fma_lanes(splat(left[r * depth]), halves ? load_halves(part) : load(part), sums[r][v]);
+                    sums[r][v] = add_shorts(sums[r][v], splat_word(left[r * depth]),
+                                            (words)load(right + strip_offset(v * LANES, height)));
                 }
             }
         }
     }
-    UNROLLED
-    for (size_t r = 0; r < rows; r++) {
-        UNROLLED
-        for (size_t v = 0; v < vectors; v++)
-            store(m->out + r * m->out_stride + column + v * LANES, sums[r][v]);
-    }
+    store_sums(rows, vectors, m, column, sums);
 }
 
 INLINE size_t block_vectors(size_t rows) {
-    return rows * MAX_VECTORS + 4 <= REGISTERS ? MAX_VECTORS : 2;
+    return rows * MAX_VECTORS * (sizeof(struct short_sums) / sizeof(ints)) + 5 <= REGISTERS ? MAX_VECTORS : 2;
 }
 
-// There is a stop after every STRIP components, in each pass over the keys or the values.
 int ISA(tile_fetches)(const struct attention *attention, int rows) {
-    int passes = TILE / LANES / (int)block_vectors((size_t)MIN(rows, GROUP_ROWS)) * ceil_div(rows, GROUP_ROWS);
-    return (attention->key_size * TILE / LANES / 2 + (attention->key_size + attention->value_size) * passes) / STRIP;
+    int vectors = (attention->key_size + attention->value_size) * TILE_WORDS / LANES;
+    int passes = ceil_div(rows, BLOCK_ROWS), width = (int)block_vectors((size_t)MIN(rows, BLOCK_ROWS));
+    return vectors / 8 + vectors * passes / width / STEPS_PER_FETCH;
 }
 
-INLINE void multiply_columns(const size_t rows, const bool halves, const struct multiplication *m) {
-    const size_t widest = block_vectors(rows);
+INLINE void multiply_columns(const size_t rows, const struct multiplication *m) {
+    const size_t widest = block_vectors(rows), rest = MIN(widest, STRIP / LANES);
     size_t column = 0;
     for (; column + widest * LANES <= m->columns; column += widest * LANES)
-        multiply_block(rows, widest, halves, m, column);
-    for (; widest * LANES > STRIP && column < m->columns; column += STRIP)
-        multiply_block(rows, STRIP / LANES, halves, m, column);
+        multiply_block(rows, widest, m, column);
+    for (; rest < widest && column < m->columns; column += STRIP)
+        multiply_block(rows, rest, m, column);
 }
 
 #define MULTIPLIER(rows)                                                                                               \
     static void multiply_##rows(const struct multiplication *m) {                                                      \
-        if (m->right->halves)                                                                                          \
-            multiply_columns(rows, true, m);                                                                           \
-        else                                                                                                           \
-            multiply_columns(rows, false, m);                                                                          \
+        multiply_columns(rows, m);                                                                                     \
     }
 MULTIPLIER(1)
 MULTIPLIER(2)
@@ -229,10 +99,18 @@ MULTIPLIER(4)
 MULTIPLIER(5)
 MULTIPLIER(6)
 
-static void multiply(int rows, const struct multiplication *m) {
-    static __typeof__(multiply_1) *const multipliers[GROUP_ROWS] = {multiply_1, multiply_2, multiply_3,
+// Moves `m` along the rows.
+INLINE void multiply(size_t rows, struct multiplication *m) {
+    static __typeof__(multiply_1) *const multipliers[BLOCK_ROWS] = {multiply_1, multiply_2, multiply_3,
                                                                     multiply_4, multiply_5, multiply_6};
-    multipliers[rows - 1](m);
+    for (size_t count; rows > 0; rows -= count) {
+        count = rows > BLOCK_ROWS ? (rows + 1) / 2 : rows;
+        multipliers[count - 1](m);
+        m->out += count * m->out_stride;
+        m->left += count * m->depth;
+        m->row_units += count;
+        m->keep = m->keep ? m->keep + count : NULL;
+    }
 }
 
 static void apply_softcap(float *scores, size_t count, float softcap) {
@@ -248,75 +126,109 @@ static void apply_mask(float *scores, const uint16_t *mask) {
     }
 }
 
-// Moves the softmax's top up to the highest score, and returns what that does to the earlier weights.
-INLINE float raise_top(struct softmax *softmax, const float *scores) {
-    floats high = load(scores);
-    UNROLLED
-    for (size_t i = LANES; i < TILE; i += LANES)
-        high = larger(high, load(scores + i));
-    float old = softmax->top[0];
-    if (!any_bit((words)(high > old)))
-        return 1;
-    softmax->top[0] = largest(high);
-    return power_of_two(splat(old - softmax->top[0]))[0];
+// The softmax of a group of rows on one tile.
+struct weighing {
+    float scores[GROUP_ROWS][TILE]; // and later their weights, times the values' units
+    uint32_t codes[GROUP_ROWS][TILE_WORDS];
+    words lanes[GROUP_ROWS]; // a vector for each row, to be folded into one number
+    float tops[ROW_SLOTS], keep[ROW_SLOTS], factors[ROW_SLOTS], units[ROW_SLOTS];
+};
+
+// Folds the vector of each of LANES rows. Lanes past the last row repeat it.
+INLINE floats fold_rows(const struct weighing *w, size_t first, size_t rows, enum fold fold) {
+    words lanes[LANES];
+    FOR_EACH (i, LANES)
+        lanes[i] = w->lanes[MIN(first + MIN(i, GROUP_ROWS - 1), rows - 1)];
+    return (floats)fold_across(lanes, fold);
 }
 
-INLINE void scores_to_weights(struct softmax *softmax, float *scores, float keep) {
-    floats top = splat(softmax->top[0]), total = load(softmax->total) * keep;
-    UNROLLED
-    for (size_t i = 0; i < TILE; i += LANES) {
-        floats weights = power_of_two(load(scores + i) - top);
-        store(scores + i, weights);
+// Moves each top up to the row's highest score, and notes what that does to the earlier weights.
+INLINE void raise_tops(struct weighing *w, const struct row_group *group, size_t rows) {
+    for (size_t r = 0; r < rows; r++) {
+        if (group->masks[r])
+            apply_mask(w->scores[r], group->masks[r]);
+        floats high = load(w->scores[r]);
+        FOR_EACH (i, TILE / LANES - 1)
+            high = larger(high, load(w->scores[r] + (i + 1) * LANES));
+        w->lanes[r] = (words)high;
+    }
+    for (size_t first = 0; first < rows; first += LANES) {
+        floats old = load(w->tops + first), top = larger(fold_rows(w, first, rows, LARGEST_FLOAT), old);
+        store(w->tops + first, top);
+        store(w->keep + first, power_of_two(old - top));
+    }
+}
+
+// A masked cell's weight is zero, but its unit may be NaN.
+INLINE void weigh_row(struct weighing *w, size_t r, struct softmax *softmax, const float *units, const bool masked) {
+    floats top = splat(w->tops[r]), total = load(softmax->total) * w->keep[r], squares = splat(0);
+    FOR_EACH (i, TILE / LANES) {
+        floats scores = load(w->scores[r] + i * LANES), weights = power_of_two(scores - top);
         total += weights;
+        weights *= load(units + i * LANES);
+        if (masked)
+            weights = choose(scores == -INFINITY, splat(0), weights);
+        squares = fma_lanes(weights, weights, squares);
+        store(w->scores[r] + i * LANES, weights);
     }
     store(softmax->total, total);
+    softmax->top[0] = top[0];
+    w->lanes[r] = (words)squares;
 }
 
-// The same sums as the product, leaving out masked cells: their weight is zero, but zero times NaN is not.
-static void add_visible(const struct tile *tile, float *sum, const float *weights, const uint16_t *mask, float keep) {
-    for (size_t column = 0; column < (size_t)tile->attention->value_size; column += LANES) {
-        const float *values = tile->value_scratch + strip_offset(column, VALUE_HEIGHT);
-        floats part = load(sum + column) * keep;
-        for (size_t cell = 0; cell < TILE; cell++)
-            if (!mask || mask[cell] != HALF_MINUS_INFINITY)
-                part = fma_lanes(splat(weights[cell]), load(values + cell * STRIP), part);
-        store(sum + column, part);
+// The codes of a row get a fixed length as a vector. That bounds their sum, and is fine for flat and peaked rows alike.
+INLINE void round_weights(struct weighing *w, size_t rows) {
+    const float length = SUM_LIMIT / 8.0F - 8, least_square = 1e-35F; // 8 is the root of TILE; squares may underflow
+    for (size_t first = 0; first < rows; first += LANES) {
+        floats root = square_root(fold_rows(w, first, rows, SUM_OF_FLOATS) + least_square);
+        store(w->factors + first, length / root);
+        store(w->units + first, root * (1 / length));
+    }
+    for (size_t r = 0; r < rows; r++) {
+        floats factor = splat(w->factors[r]);
+        FOR_EACH (i, TILE_WORDS / LANES) {
+            const float *low = w->scores[r] + i * LANES / STRIP * RUN + i * LANES % STRIP;
+            store(w->codes[r] + i * LANES, (floats)round_pair(load(low), factor, load(low + STRIP), factor));
+        }
     }
 }
 
 void ISA(tile_attend)(struct tile *tile, const struct row_group *group) {
     const struct attention *attention = tile->attention;
-    size_t rows = (size_t)group->count, key_size = (size_t)attention->key_size;
-    _Alignas(CACHE_LINE) float scores[GROUP_ROWS][TILE];
-    float keep[GROUP_ROWS];
-    multiply(group->count, &(struct multiplication){.out = (float *)scores,
-                                                    .out_stride = TILE,
-                                                    .left = group->queries,
-                                                    .right = &tile->keys,
-                                                    .depth = key_size,
-                                                    .columns = TILE,
-                                                    .tile = tile});
+    const size_t rows = (size_t)group->count, size = softmax_size(attention);
+    _Alignas(CACHE_LINE) struct weighing w;
+    memset(w.tops, 0, sizeof w.tops);
+    for (size_t r = 0; r < rows; r++)
+        w.tops[r] = ((struct softmax *)(group->softmaxes + r * size))->top[0];
+    multiply(rows, &(struct multiplication){.out = (float *)w.scores,
+                                            .out_stride = TILE,
+                                            .left = group->queries,
+                                            .row_units = group->query_units,
+                                            .right = tile->keys,
+                                            .column_units = tile->key_units,
+                                            .depth = key_words(attention),
+                                            .height = key_words(attention),
+                                            .columns = TILE,
+                                            .tile = tile});
     if (attention->softcap != 0)
-        apply_softcap((float *)scores, rows * TILE, attention->softcap);
+        apply_softcap((float *)w.scores, rows * TILE, attention->softcap);
+    raise_tops(&w, group, rows);
     for (size_t r = 0; r < rows; r++) {
+        struct softmax *softmax = (struct softmax *)(group->softmaxes + r * size);
         if (group->masks[r])
-            apply_mask(scores[r], group->masks[r]);
-        keep[r] = raise_top(softmax_at(attention, group->softmaxes, r), scores[r]);
+            weigh_row(&w, r, softmax, tile->value_units, true);
+        else
+            weigh_row(&w, r, softmax, tile->value_units, false);
     }
-    for (size_t r = 0; r < rows; r++) {
-        scores_to_weights(softmax_at(attention, group->softmaxes, r), scores[r], keep[r]);
-    }
-    if (!tile->values_are_finite) {
-        for (size_t r = 0; r < rows; r++)
-            add_visible(tile, softmax_at(attention, group->softmaxes, r)->sum, scores[r], group->masks[r], keep[r]);
-        return;
-    }
-    multiply(group->count, &(struct multiplication){.out = softmax_at(attention, group->softmaxes, 0)->sum,
-                                                    .out_stride = softmax_size(attention) / sizeof(float),
-                                                    .keep = keep,
-                                                    .left = (float *)scores,
-                                                    .right = &tile->values,
-                                                    .depth = TILE,
-                                                    .columns = (size_t)attention->value_size,
-                                                    .tile = tile});
+    round_weights(&w, rows);
+    multiply(rows, &(struct multiplication){.out = ((struct softmax *)group->softmaxes)->sum,
+                                            .out_stride = size / sizeof(float),
+                                            .keep = w.keep,
+                                            .left = (uint32_t *)w.codes,
+                                            .row_units = w.units,
+                                            .right = tile->values,
+                                            .depth = TILE_WORDS,
+                                            .height = VALUE_HEIGHT,
+                                            .columns = (size_t)attention->value_size,
+                                            .tile = tile});
 }

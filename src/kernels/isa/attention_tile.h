@@ -1,15 +1,24 @@
 // Attention over one tile of cells of one KV head. A row is one token's query for one of the heads that share it.
-// Cells lie along the lanes for the scores, and a value's components for the weighted sum, so rows never mix and a
-// row's sums are the same however many rows there are. Scores are kept in units of log 2.
+// Both products are sums of 16-bit integers, which x86 makes twice as fast as sums of floats. Each query, key and value
+// is rounded by itself, and so are a row's weights for one tile, so a row's sums are the same however many rows there
+// are. Scores are kept in units of log 2.
 #pragma once
 
 #include "kernels/isa/set.h"
 
 enum {
     TILE = ATTENTION_TILE,
-    GROUP_ROWS = 6,          // times two vectors: all the sums that 16 registers hold
-    VALUE_HEIGHT = TILE + 1, // one spare row keeps the strips of a value out of one cache set
+    GROUP_ROWS = 12, // share the steps across lanes that a softmax needs
     HALF_MINUS_INFINITY = 0xfc00,
+    // A word holds two codes: of each run of RUN numbers, the nth and the one STRIP later.
+    STRIP = HEAD_STEP,
+    RUN = 2 * STRIP,
+    TILE_WORDS = TILE / 2,
+    VALUE_HEIGHT = TILE_WORDS + 1, // one spare line keeps the strips of a value out of one cache set
+    // Keys and values have codes up to CELL_LIMIT. The sizes of the codes that they meet add up to at most SUM_LIMIT,
+    // so 32 bits hold every sum. Both sides are then about as fine as f16.
+    CELL_LIMIT = (1 << 13) - 2,
+    SUM_LIMIT = 1 << 18,
 };
 
 // Lower than any score, yet finite, so that a row that has seen nothing needs no special case.
@@ -29,35 +38,28 @@ struct lookahead {
     int rows_left, lines;
 };
 
-// The right side of a product. A row is cut into cache lines, which lie `line_stride` bytes apart.
-struct matrix {
-    const char *data;
-    size_t row_stride, line_stride;
-    bool halves; // f16 rather than floats
-};
-
+// A unit is what a code of 1 stands for. It is NaN for a cell that holds anything but finite numbers.
 struct tile {
+    _Alignas(CACHE_LINE) float key_units[TILE];
+    float value_units[TILE];
     const struct attention *attention;
-    float *key_scratch, *value_scratch;
-    struct matrix keys;   // [component][cell]
-    struct matrix values; // [cell][component]
-    bool values_are_finite;
+    uint32_t *keys;   // [strip of cells][word of components][cell]
+    uint32_t *values; // [strip of components][word of cells][component]
     struct lookahead next_keys, next_values;
-};
-
-// Who sees a tile.
-struct audience {
-    int rows;    // of one KV head
-    bool masked; // whether one of them sees only a part
 };
 
 // Up to GROUP_ROWS consecutive rows.
 struct row_group {
     int count;
-    const float *queries; // scaled
+    const uint32_t *queries;
+    const float *query_units;
     char *softmaxes;
     const uint16_t *masks[GROUP_ROWS]; // this tile's part; NULL if it is all zero
 };
+
+INLINE size_t key_words(const struct attention *attention) {
+    return (size_t)ceil_div(attention->key_size, RUN) * STRIP;
+}
 
 INLINE size_t softmax_size(const struct attention *attention) {
     return sizeof(struct softmax) + (size_t)attention->value_size * sizeof(float);
@@ -67,8 +69,41 @@ INLINE struct softmax *softmax_at(const struct attention *attention, char *first
     return (struct softmax *)(first + index * softmax_size(attention));
 }
 
+// Where a column starts, in strips of `height` lines.
+INLINE size_t strip_offset(size_t column, size_t height) {
+    return column / STRIP * height * STRIP + column % STRIP;
+}
+
+// The codes of two products, as words.
+INLINE words round_pair(floats low, floats low_factor, floats high, floats high_factor) {
+    const floats shifter = splat(0x1.8p23F); // adding it leaves the nearest integer in the low bits
+    return join_halves((words)fma_lanes(low, low_factor, shifter), (words)fma_lanes(high, high_factor, shifter) << 16);
+}
+
+INLINE void fetch_lines(struct lookahead *ahead) {
+    if (ahead->rows_left == 0)
+        return;
+    const char *first = ahead->row + ahead->at;
+    for (size_t line = 0; line < (size_t)ahead->lines; line++)
+        prefetch(first + line * CACHE_LINE);
+    ahead->at += (size_t)ahead->lines * CACHE_LINE;
+    if (ahead->at >= ahead->width) {
+        ahead->at = 0;
+        ahead->row += ahead->stride;
+        ahead->rows_left--;
+    }
+}
+
+// Called every few dozen cycles, so that memory is busy all through the arithmetic.
+INLINE void fetch_some(struct tile *tile) {
+    fetch_lines(&tile->next_keys);
+    fetch_lines(&tile->next_values);
+}
+
+// Writes key_words() words and returns their unit, which includes the attention's scale.
+float ISA(round_query)(const struct attention *attention, uint32_t *out, const float *query);
+// Rounds the keys and values of the tile that starts at `cell`.
+void ISA(tile_load)(struct tile *tile, int cell, int head, int stream);
+void ISA(tile_attend)(struct tile *tile, const struct row_group *group);
 // About how often the work on one tile with this many rows stops to prefetch.
 int ISA(tile_fetches)(const struct attention *attention, int rows);
-// Prepares the keys and values of the tile that starts at `cell`.
-void ISA(tile_load)(struct tile *tile, int cell, int head, int stream, struct audience audience);
-void ISA(tile_attend)(struct tile *tile, const struct row_group *group);

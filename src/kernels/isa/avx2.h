@@ -45,9 +45,6 @@ INLINE __m128i pack_lanes(words x) {
 INLINE floats load_halves(const void *source) {
     return _mm256_cvtph_ps(load_16_bytes(source));
 }
-INLINE floats splat_half(uint16_t x) {
-    return _mm256_cvtph_ps(_mm_set1_epi16((short)x));
-}
 INLINE words join_halves(words low, words high) {
     return (words)_mm256_blend_epi16((__m256i)low, (__m256i)high, 0xaa);
 }
@@ -57,8 +54,12 @@ INLINE floats low_halves(words x) {
 INLINE words load_shorts(const void *source) {
     return (words)_mm256_cvtepu16_epi32(load_16_bytes(source));
 }
-INLINE ints load_bytes(const void *source) {
-    return (ints)_mm256_cvtepi8_epi32(_mm_loadl_epi64(source));
+INLINE words load_byte_pairs(const void *low, const void *high) {
+    const words spread = {0x80800080, 0x80800180, 0x80800280, 0x80800380,
+                          0x80800480, 0x80800580, 0x80800680, 0x80800780};
+    __m256i lows = _mm256_broadcastq_epi64(_mm_loadl_epi64(low)), highs = _mm256_broadcastq_epi64(_mm_loadl_epi64(high));
+    return (words)(_mm256_shuffle_epi8(lows, (__m256i)spread) |
+                   _mm256_shuffle_epi8(highs, (__m256i)(spread << 16 | spread >> 16)));
 }
 INLINE void store_shorts(void *target, ints x) {
     _mm_storeu_si128(target, pack_lanes((words)x));
@@ -82,22 +83,32 @@ INLINE void load_across(words out[4], const char *first, size_t stride) {
     out[3] = (words)_mm256_unpackhi_epi64(high01, high23);
 }
 
-INLINE void load_halves_across(floats out[8], const char *first, size_t stride) {
-    const __m256i evens_first = _mm256_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15, //
-                                                 0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15);
-    words pairs[4];
-    load_across(pairs, first, stride);
-    UNROLLED
-    for (size_t i = 0; i < 4; i++) {
-        __m256i sorted = _mm256_shuffle_epi8((__m256i)pairs[i], evens_first);
-        __m128i low = _mm256_castsi256_si128(sorted), high = _mm256_extracti128_si256(sorted, 1);
-        out[2 * i] = _mm256_cvtph_ps(_mm_unpacklo_epi64(low, high));
-        out[2 * i + 1] = _mm256_cvtph_ps(_mm_unpackhi_epi64(low, high));
+INLINE void exchange(words *a, words *b, const size_t distance) {
+    __m256i x = (__m256i)*a, y = (__m256i)*b;
+    if (distance == 4) {
+        *a = (words)_mm256_inserti128_si256(x, _mm256_castsi256_si128(y), 1);
+        *b = (words)_mm256_permute2x128_si256(x, y, 0x31);
+    } else if (distance == 2) {
+        *a = (words)_mm256_unpacklo_epi64(x, y);
+        *b = (words)_mm256_unpackhi_epi64(x, y);
+    } else {
+        *a = (words)_mm256_blend_epi32(x, _mm256_slli_epi64(y, 32), 0xaa);
+        *b = (words)_mm256_blend_epi32(_mm256_srli_epi64(x, 32), y, 0xaa);
     }
 }
 
+INLINE floats square_root(floats x) {
+    return _mm256_sqrt_ps(x);
+}
+INLINE words larger_shorts(words a, words b) {
+    return (words)_mm256_max_epi16((__m256i)a, (__m256i)b);
+}
+INLINE words scale_shorts(words a, words b) {
+    return (words)_mm256_mulhrs_epi16((__m256i)a, (__m256i)b);
+}
+
 INLINE ints dot_shorts(ints sum, words a, words b) {
-    return sum + (ints)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+    return (ints)_mm256_add_epi32((__m256i)sum, _mm256_madd_epi16((__m256i)a, (__m256i)b));
 }
 
 INLINE ints dot_bytes(ints partial, words a, words b) {

@@ -35,11 +35,8 @@ INLINE float sum_lanes(floats x) {
 INLINE floats load_halves(const void *source) {
     return _mm512_cvtph_ps(_mm256_loadu_si256(source));
 }
-INLINE floats splat_half(uint16_t x) {
-    return _mm512_cvtph_ps(_mm256_set1_epi16((short)x));
-}
 INLINE words join_halves(words low, words high) {
-    return (low & 0xffff) | (high & 0xffff0000);
+    return (words)_mm512_mask_blend_epi16(0xaaaaaaaa, (__m512i)low, (__m512i)high);
 }
 INLINE floats low_halves(words x) {
     return _mm512_cvtph_ps(_mm512_cvtepi32_epi16((__m512i)x));
@@ -47,8 +44,10 @@ INLINE floats low_halves(words x) {
 INLINE words load_shorts(const void *source) {
     return (words)_mm512_cvtepu16_epi32(_mm256_loadu_si256(source));
 }
-INLINE ints load_bytes(const void *source) {
-    return (ints)_mm512_cvtepi8_epi32(load_16_bytes(source));
+INLINE words load_byte_pairs(const void *low, const void *high) {
+    const __m512i spread = (__m512i)((words){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} * 0x01010101);
+    __m512i lows = _mm512_maskz_shuffle_epi8(0x2222222222222222, _mm512_broadcast_i32x4(load_16_bytes(low)), spread);
+    return (words)_mm512_mask_shuffle_epi8(lows, 0x8888888888888888, _mm512_broadcast_i32x4(load_16_bytes(high)), spread);
 }
 INLINE void store_shorts(void *target, ints x) {
     _mm256_storeu_si256(target, _mm512_cvtepi32_epi16((__m512i)x));
@@ -73,12 +72,31 @@ INLINE void load_across(words out[4], const char *first, size_t stride) {
     out[3] = (words)_mm512_unpackhi_epi64(high_ab, high_cd);
 }
 
-INLINE void load_halves_across(floats out[8], const char *first, size_t stride) {
-    words pairs[4];
-    load_across(pairs, first, stride);
-    UNROLLED
-    for (size_t i = 0; i < 8; i++)
-        out[i] = low_halves(pairs[i / 2] >> (i % 2 * 16));
+INLINE void exchange(words *a, words *b, const size_t distance) {
+    __m512i x = (__m512i)*a, y = (__m512i)*b;
+    if (distance == 8) {
+        *a = (words)_mm512_shuffle_i32x4(x, y, 0x44);
+        *b = (words)_mm512_shuffle_i32x4(x, y, 0xee);
+    } else if (distance == 4) {
+        *a = (words)_mm512_mask_permutex_epi64(x, 0xcc, y, 0x44);
+        *b = (words)_mm512_mask_permutex_epi64(y, 0x33, x, 0xee);
+    } else if (distance == 2) {
+        *a = (words)_mm512_unpacklo_epi64(x, y);
+        *b = (words)_mm512_unpackhi_epi64(x, y);
+    } else {
+        *a = (words)_mm512_mask_shuffle_epi32(x, 0xaaaa, y, _MM_PERM_CCAA);
+        *b = (words)_mm512_mask_shuffle_epi32(y, 0x5555, x, _MM_PERM_DDBB);
+    }
+}
+
+INLINE floats square_root(floats x) {
+    return _mm512_sqrt_ps(x);
+}
+INLINE words larger_shorts(words a, words b) {
+    return (words)_mm512_max_epi16((__m512i)a, (__m512i)b);
+}
+INLINE words scale_shorts(words a, words b) {
+    return (words)_mm512_mulhrs_epi16((__m512i)a, (__m512i)b);
 }
 
 INLINE ints dot_shorts(ints sum, words a, words b) {

@@ -38,9 +38,6 @@ INLINE floats fma_lanes(floats a, floats b, floats c) {
 INLINE floats load_halves(const void *source) {
     return (floats)vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(source)));
 }
-INLINE floats splat_half(uint16_t x) {
-    return (floats)vcvt_f32_f16(vreinterpret_f16_u16(vdup_n_u16(x)));
-}
 INLINE words join_halves(words low, words high) {
     return (low & 0xffff) | (high & 0xffff0000);
 }
@@ -54,10 +51,14 @@ INLINE void store_shorts(void *target, ints x) {
     vst1_u8(target, vreinterpret_u8_s16(vmovn_s32((int32x4_t)x)));
 }
 
-INLINE ints load_bytes(const void *source) {
+INLINE uint8x8_t load_four_bytes(const void *source) {
     uint32_t four;
     memcpy(&four, source, sizeof four);
-    return (ints)vmovl_s16(vget_low_s16(vmovl_s8(vcreate_s8(four))));
+    return vcreate_u8(four);
+}
+
+INLINE words load_byte_pairs(const void *low, const void *high) {
+    return (words)vshll_n_u8(vzip1_u8(load_four_bytes(low), load_four_bytes(high)), 8);
 }
 
 INLINE void store_bytes(void *target, ints x) {
@@ -79,19 +80,42 @@ INLINE void load_across(words out[4], const char *first, size_t stride) {
     out[3] = (words)vzip2q_u32(even.val[1], odd.val[1]);
 }
 
-INLINE void load_halves_across(floats out[8], const char *first, size_t stride) {
-    words pairs[4];
-    load_across(pairs, first, stride);
-    UNROLLED
-    for (size_t i = 0; i < 4; i++) {
-        out[2 * i] = low_halves(pairs[i]);
-        out[2 * i + 1] = low_halves(pairs[i] >> 16);
+INLINE void exchange(words *a, words *b, const size_t distance) {
+    words x = *a, y = *b;
+    if (distance == 2) {
+        *a = (words)vtrn1q_u64((uint64x2_t)x, (uint64x2_t)y);
+        *b = (words)vtrn2q_u64((uint64x2_t)x, (uint64x2_t)y);
+    } else {
+        *a = (words)vtrn1q_u32((uint32x4_t)x, (uint32x4_t)y);
+        *b = (words)vtrn2q_u32((uint32x4_t)x, (uint32x4_t)y);
     }
 }
 
+INLINE floats square_root(floats x) {
+    return (floats)vsqrtq_f32((float32x4_t)x);
+}
+INLINE words larger_shorts(words a, words b) {
+    return (words)vmaxq_s16((int16x8_t)a, (int16x8_t)b);
+}
+INLINE words scale_shorts(words a, words b) {
+    return (words)vqrdmulhq_s16((int16x8_t)a, (int16x8_t)b);
+}
+
+// The two products of a lane are added up apart, and meet only at the end.
+struct short_sums {
+    int32x4_t low, high;
+};
+
+INLINE struct short_sums add_shorts(struct short_sums sums, words a, words b) {
+    return (struct short_sums){vmlal_s16(sums.low, vget_low_s16((int16x8_t)a), vget_low_s16((int16x8_t)b)),
+                               vmlal_high_s16(sums.high, (int16x8_t)a, (int16x8_t)b)};
+}
+INLINE ints total_of(struct short_sums sums) {
+    return (ints)vpaddq_s32(sums.low, sums.high);
+}
+
 INLINE ints dot_shorts(ints sum, words a, words b) {
-    int32x4_t low = vmull_s16(vget_low_s16((int16x8_t)a), vget_low_s16((int16x8_t)b));
-    return sum + (ints)vpaddq_s32(low, vmull_high_s16((int16x8_t)a, (int16x8_t)b));
+    return sum + total_of(add_shorts((struct short_sums){0}, a, b));
 }
 
 INLINE ints dot_bytes(ints partial, words a, words b) {

@@ -12,9 +12,6 @@ struct operands {
     floats (*sums)[SIDES];
 };
 
-#define FOR_EACH(i, count)                                                                                             \
-    UNROLLED                                                                                                           \
-    for (size_t i = 0; (i) < (count); (i)++)
 #define FOR_EACH_SUM(operands, t, s) FOR_EACH(t, (operands)->count) FOR_EACH(s, SIDES)
 
 INLINE words input_word(const struct operands *o, size_t input, size_t step) {

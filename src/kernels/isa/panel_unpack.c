@@ -1,7 +1,6 @@
 // Unpacks each format of weights into a panel. Rows are turned into lanes first, while the bits are still packed, and
 // all the rest is plain arithmetic on lanes. Nothing outside the blocks is read.
 #include "kernels/isa/panel.h"
-#include "kernels/isa/widen.h"
 
 #define LOW_NIBBLES 0x0f0f0f0fU
 #define FIFTH_BITS 0x10101010U
@@ -64,22 +63,20 @@ INLINE words odd_bytes(words x) {
     return (words)((shorts)x >> 8);
 }
 
-INLINE void unpack_floats(enum format format, struct side *side, size_t block) {
-    const size_t bytes = format_bytes(format, 8);
-    UNROLLED
-    for (size_t i = 0; i < BLOCK / 8; i++) {
-        floats columns[8];
-        fetch_ahead(side, i * bytes, bytes);
-        widen_across(format, columns, side->rows + i * bytes, side->stride);
-        UNROLLED
-        for (size_t j = 0; j < 8; j++)
-            side->panel->codes[block * BLOCK + i * 8 + j][side->index] = (words)columns[j];
+INLINE void unpack_floats(struct side *side, size_t block) {
+    FOR_EACH (i, BLOCK / 4) {
+        words columns[4];
+        fetch_ahead(side, 16 * i, 16);
+        read_words(columns, side, 16 * i);
+        FOR_EACH (j, 4)
+            side->panel->codes[block * BLOCK + 4 * i + j][side->index] = columns[j];
     }
 }
 
 INLINE void unpack_q8_0(struct side *side, size_t block) {
     words bytes[4];
-    side->panel->scales[block][side->index] = scales_across(side->rows, side->stride);
+    read_words(bytes, side, 0);
+    side->panel->scales[block][side->index] = low_halves(bytes[0]);
     UNROLLED
     for (size_t half = 0; half < 2; half++) {
         fetch_ahead(side, 16 * half, half ? 18 : 16);
@@ -201,7 +198,7 @@ INLINE size_t step_of(enum format format) {
 // Unpacks the block that the side points at, and moves on to the next.
 INLINE void unpack_block(enum format format, struct side *side, size_t block) {
     if (method_of(format) == BY_FLOATS)
-        unpack_floats(format, side, block);
+        unpack_floats(side, block);
     else if (format == FORMAT_Q8_0)
         unpack_q8_0(side, block);
     else if (method_of(format) == BY_BYTES)

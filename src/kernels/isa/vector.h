@@ -7,13 +7,17 @@
 //   any_bit             whether any bit is set
 //   nearest             floats to the nearest integers
 //   load_halves, low_halves   f16 from memory, or from the low half of each lane
-//   splat_half          one f16 in every lane
 //   join_halves         the low half of each lane from the first vector, and the high half from the second
-//   load_bytes, load_shorts   signed bytes and unsigned 16-bit numbers, one to a lane
-//   store_bytes, store_shorts the reverse
+//   load_shorts         unsigned 16-bit numbers, one to a lane
+//   store_bytes, store_shorts   the low bits of each lane
+//   load_byte_pairs     a byte from each of two places, as the top bytes of the halves of each lane
 //   load_across         16 bytes from each of LANES rows, as four vectors in which each lane is a row
-//   load_halves_across  the same for 8 f16 numbers, as eight vectors
+//   exchange            in runs of `distance` lanes, trades the odd runs of one vector for the even ones of another
+//   square_root
+//   larger_shorts       the larger of two, for the signed 16-bit numbers in each lane
+//   scale_shorts        their product over 2^15, rounded
 //   dot_shorts          adds the products of the two signed 16-bit numbers in each lane
+//   add_shorts, total_of   the same for a long chain, whose sums may take more than one register
 //   dot_bytes           adds the products of the four bytes in each lane to a partial sum
 //   dot_fold            adds such a partial sum, times a scale, to a 32-bit total
 //   dot_scale           makes that scale from the low or the high signed 16 bits of each lane
@@ -42,10 +46,19 @@
 #define UNROLLED_BY_FOUR _Pragma("GCC unroll 4")
 #endif
 
+#define FOR_EACH(i, count)                                                                                             \
+    UNROLLED                                                                                                           \
+    for (size_t i = 0; (i) < (count); (i)++)
+
 typedef float floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t ints __attribute__((vector_size(4 * LANES)));
 typedef uint32_t words __attribute__((vector_size(4 * LANES)));
 typedef int16_t shorts __attribute__((vector_size(4 * LANES)));
+
+// Hides a value's origin, so that the compiler does not regroup a chain of sums and run out of registers.
+#define KEEP_IN_REGISTER(x) __asm__("" : VECTOR_OPERAND(x))
+// The same, and the value is computed even if nothing uses it.
+#define KEEP_COMPUTING(x) __asm__ volatile("" : VECTOR_OPERAND(x))
 
 #if defined(__AVX512F__)
 #include "kernels/isa/avx512.h"
@@ -55,12 +68,7 @@ typedef int16_t shorts __attribute__((vector_size(4 * LANES)));
 #include "kernels/isa/neon.h"
 #endif
 
-// Hides a value's origin, so that the compiler does not regroup a chain of sums and run out of registers.
-#define KEEP_IN_REGISTER(x) __asm__("" : VECTOR_OPERAND(x))
-// The same, and the value is computed even if nothing uses it.
-#define KEEP_COMPUTING(x) __asm__ volatile("" : VECTOR_OPERAND(x))
-
-enum { CACHE_LINE = 64 };
+enum { CACHE_LINE = 64, LANE_BITS = LANES == 16 ? 4 : LANES == 8 ? 3 : 2 };
 #define LOG2_E 1.44269504088896341F
 
 INLINE int ceil_div(int a, int b) {
@@ -83,10 +91,28 @@ INLINE words load_word(const void *source) {
     return splat_word(word);
 }
 
-INLINE floats load_half(const void *source) {
-    uint16_t half;
-    memcpy(&half, source, sizeof half);
-    return splat_half(half);
+// Afterwards lane j of vector i holds what lane i of vector j did.
+INLINE void transpose(words vectors[LANES]) {
+    FOR_EACH (level, LANE_BITS)
+        FOR_EACH (i, LANES)
+            if (!(i >> level & 1))
+                exchange(vectors + i, vectors + i + (1U << level), 1U << level);
+}
+
+enum fold { SUM_OF_FLOATS, LARGEST_FLOAT, LARGEST_SHORTS };
+
+// Lane i of the result combines all lanes of vector i, in an order that does not depend on i. The vectors are scratch.
+INLINE words fold_across(words vectors[LANES], const enum fold fold) {
+    FOR_EACH (level, LANE_BITS) {
+        FOR_EACH (i, (size_t)LANES / 2 >> level) {
+            words a = vectors[2 * i], b = vectors[2 * i + 1];
+            exchange(&a, &b, 1U << level);
+            vectors[i] = fold == SUM_OF_FLOATS   ? (words)((floats)a + (floats)b)
+                         : fold == LARGEST_FLOAT ? (words)larger((floats)a, (floats)b)
+                                                 : larger_shorts(a, b);
+        }
+    }
+    return vectors[0];
 }
 
 INLINE floats to_floats(ints x) {

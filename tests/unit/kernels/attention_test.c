@@ -88,9 +88,10 @@ static void check_row(const struct attention *a, int seed, int stream, int token
         for (int i = 0; i < a->value_size; i++)
             sums[i] += weight * value_at(a->value_format, row_at(&a->values, cell, kv_head, stream), i);
     }
+    // Values are about 1 in size. Rounding moves each by up to 6e-5, and a score by about 1e-4 of its size.
     for (int i = 0; i < a->value_size; i++) {
         double expected = total > 0 ? sums[i] / total : 0;
-        CHECK(fabs(out[i] - expected) < 2e-5, "seed %d, token %d, head %d: %g is not %g", seed, token, head, out[i],
+        CHECK(fabs(out[i] - expected) < 1.5e-3, "seed %d, token %d, head %d: %g is not %g", seed, token, head, out[i],
               expected);
     }
 }
