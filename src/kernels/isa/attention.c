@@ -18,6 +18,7 @@ enum visibility { HIDDEN, PARTLY_MASKED, CLEAR };
 struct plan {
     const struct attention *attention;
     int group; // query heads for each KV head
+    size_t key_bytes, value_bytes; // of one head in one cell
     int tiles, segments;
     int job_tokens, job_heads, token_blocks, head_blocks;
     bool by_segment;
@@ -133,24 +134,41 @@ static int rows_that_see(const struct job *job, int tile) {
     return tokens * job->plan->group;
 }
 
-// One head's share of the job's part of a tile. If the job's heads fill the cells, the shares are consecutive memory.
-static struct lookahead plan_lookahead(const struct job *job, const struct rows *rows, size_t width, int tile, int head,
-                                       int chances) {
-    int lines = ceil_div((int)width * TILE / CACHE_LINE, chances);
-    if (width * (size_t)job->heads == rows->token_stride && width == rows->head_stride) {
-        const char *first = row_at(rows, tile * TILE, 0, job->stream);
-        return (struct lookahead){
-            .row = first + (size_t)head * width * TILE, .width = width * TILE, .rows_left = 1, .lines = lines};
+// If a job's heads fill the cells, a tile is consecutive memory, and a share of it is fetched during each head's work.
+static bool reads_whole_cells(const struct job *job) {
+    const struct attention *attention = job->plan->attention;
+    return job->plan->key_bytes * (size_t)job->heads == attention->keys.token_stride &&
+           job->plan->value_bytes * (size_t)job->heads == attention->values.token_stride;
+}
+
+static struct lookahead share_of_tile(const struct job *job, int tile, int head, int chances) {
+    const struct attention *attention = job->plan->attention;
+    size_t keys = job->plan->key_bytes * TILE, values = job->plan->value_bytes * TILE;
+    return (struct lookahead){(const char *)row_at(&attention->keys, tile * TILE, 0, job->stream) + (size_t)head * keys,
+                              (const char *)row_at(&attention->values, tile * TILE, 0, job->stream) +
+                                  (size_t)head * values,
+                              (size_t)ceil_div((int)keys, chances), (size_t)ceil_div((int)values, chances)};
+}
+
+// Otherwise each head fetches its own part of a few cells before each group of rows.
+struct cell_range {
+    int first, end, step;
+};
+
+static void attend_group(struct job *job, struct row_group *group, int head, struct cell_range *ahead) {
+    const struct attention *attention = job->plan->attention;
+    for (int end = MIN(ahead->first + ahead->step, ahead->end); ahead->first < end; ahead->first++) {
+        prefetch_bytes(row_at(&attention->keys, ahead->first, job->first_head + head, job->stream),
+                       job->plan->key_bytes);
+        prefetch_bytes(row_at(&attention->values, ahead->first, job->first_head + head, job->stream),
+                       job->plan->value_bytes);
     }
-    return (struct lookahead){.row = row_at(rows, tile * TILE, job->first_head + head, job->stream),
-                              .width = width,
-                              .stride = rows->token_stride,
-                              .rows_left = TILE,
-                              .lines = MIN(lines, ceil_div((int)width, CACHE_LINE))};
+    ISA(tile_attend)(&job->tile, group);
+    group->count = 0;
 }
 
 // Runs the rows of one head that see the tile, in groups of neighbours.
-static void attend_rows(struct job *job, int tile, int head) {
+static void attend_rows(struct job *job, int tile, int head, struct cell_range ahead) {
     const struct plan *plan = job->plan;
     const struct attention *attention = plan->attention;
     struct row_group group = {0};
@@ -159,10 +177,8 @@ static void attend_rows(struct job *job, int tile, int head) {
         enum visibility visibility = map_row(plan, job->stream, token)[tile];
         const uint16_t *mask = (const uint16_t *)row_at(&attention->mask, token, 0, job->stream) + (size_t)tile * TILE;
         for (int member = 0; member < plan->group; member++, row++) {
-            if (group.count == GROUP_ROWS || (group.count > 0 && visibility == HIDDEN)) {
-                ISA(tile_attend)(&job->tile, &group);
-                group.count = 0;
-            }
+            if (group.count == GROUP_ROWS || (group.count > 0 && visibility == HIDDEN))
+                attend_group(job, &group, head, &ahead);
             if (visibility == HIDDEN)
                 continue;
             if (group.count == 0) {
@@ -174,7 +190,7 @@ static void attend_rows(struct job *job, int tile, int head) {
         }
     }
     if (group.count > 0)
-        ISA(tile_attend)(&job->tile, &group);
+        attend_group(job, &group, head, &ahead);
 }
 
 // `next` is the tile that this worker will probably read after this one, or -1.
@@ -185,15 +201,19 @@ static void attend_tile(struct job *job, int tile, int next) {
         return;
     bool look_ahead = next >= 0 && next < job->plan->tiles && rows_that_see(job, next) > 0;
     int chances = ISA(tile_fetches)(attention, rows);
-    size_t key_bytes = format_bytes(attention->key_format, attention->key_size);
-    size_t value_bytes = format_bytes(attention->value_format, attention->value_size);
+    struct cell_range cells = {0};
+    if (look_ahead && reads_whole_cells(job)) {
+        prefetch_pages(row_at(&attention->keys, next * TILE, 0, job->stream), TILE * attention->keys.token_stride);
+        prefetch_pages(row_at(&attention->values, next * TILE, 0, job->stream), TILE * attention->values.token_stride);
+    } else if (look_ahead) {
+        cells = (struct cell_range){next * TILE, (next + 1) * TILE, ceil_div(TILE, ceil_div(rows, GROUP_ROWS))};
+    }
     for (int head = 0; head < job->heads; head++) {
-        if (look_ahead) {
-            job->tile.next_keys = plan_lookahead(job, &attention->keys, key_bytes, next, head, chances);
-            job->tile.next_values = plan_lookahead(job, &attention->values, value_bytes, next, head, chances);
-        }
+        const char *nowhere = (const char *)&job->tile;
+        job->tile.ahead = look_ahead && reads_whole_cells(job) ? share_of_tile(job, next, head, chances)
+                                                               : (struct lookahead){nowhere, nowhere, 0, 0};
         ISA(tile_load)(&job->tile, tile * TILE, job->first_head + head, job->stream);
-        attend_rows(job, tile, head);
+        attend_rows(job, tile, head, cells);
     }
 }
 
@@ -333,6 +353,8 @@ static void set_blocks(struct plan *plan, int tokens, int heads) {
 
 static struct plan make_plan(const struct attention *attention, int workers) {
     struct plan plan = {.attention = attention, .group = attention->heads / attention->kv_heads};
+    plan.key_bytes = format_bytes(attention->key_format, attention->key_size);
+    plan.value_bytes = format_bytes(attention->value_format, attention->value_size);
     plan.tiles = attention->cells / TILE;
     plan.segments = ceil_div(plan.tiles, SEGMENT_TILES);
     int most_rows = MIN(MAX_JOB_ROWS, JOB_BYTES / (int)sizeof(float) / (attention->key_size + attention->value_size));

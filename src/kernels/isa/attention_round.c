@@ -23,76 +23,92 @@ float ISA(round_query)(const struct attention *attention, uint32_t *out, const f
     return unit * attention->scale * LOG2_E;
 }
 
-// The keys or the values of a tile, and what turns their numbers into codes.
+// What turns the numbers of each cell into codes: a float, or for each quantized block a ratio in both halves.
+typedef uint32_t cell_factors[MAX_HEAD_SIZE / RUN][TILE];
+
+// The keys or the values of a tile.
 struct cells {
-    float factors[TILE];                        // of plain numbers
-    uint32_t ratios[MAX_HEAD_SIZE / RUN][TILE]; // of each quantized block, for scale_shorts, in both halves
     const char *first;
     size_t stride, size;
+    uint32_t (*factors)[TILE];
+    struct lookahead ahead;
 };
 
 INLINE bool is_quantized(enum format format) {
     return format_layout(format).block_values > 1;
 }
 
-// Sizes are compared as integers, which puts NaN above all else. The high half of a float is enough for a bound.
-INLINE words size_bits(enum format format, const char *row, size_t bytes) {
-    const uint32_t kept = format == FORMAT_F32 ? 0x7fff0000 : 0x7fff7fff;
-    words top = {0};
-    size_t at = 0;
-    for (; at + sizeof top <= bytes; at += sizeof top)
-        top = larger_shorts(top, (words)load(row + at) & kept);
-    return at < bytes ? larger_shorts(top, load_shorts(row + at) & kept) : top;
+// Counts a loop's vectors from 0, in a group of LANES that is part of a longer series.
+INLINE void fetch_every(struct cells *cells, const size_t interval, const size_t i, size_t group) {
+    if (interval <= LANES ? i % interval == 0 : i == 0 && group % (interval / LANES) == 0)
+        fetch_some(&cells->ahead);
 }
 
-// A bound on the numbers of each of LANES cells.
-INLINE floats plain_tops(enum format format, struct tile *tile, const struct cells *cells, size_t first) {
+// A bound on the numbers of each of LANES cells. Sizes are compared as integers, which puts NaN above all else. The
+// high half of a float is enough.
+INLINE floats plain_tops(enum format format, struct cells *cells, size_t first) {
+    const uint32_t kept = format == FORMAT_F32 ? 0x7fff0000 : 0x7fff7fff;
+    const size_t bytes = format_bytes(format, 1) * cells->size;
+    const char *rows = cells->first + first * cells->stride;
     words tops[LANES];
-    UNROLLED
-    for (size_t i = 0; i < LANES; i++) {
-        if (i % 8 == 0)
-            fetch_some(tile);
-        tops[i] = size_bits(format, cells->first + (first + i) * cells->stride, format_bytes(format, 1) * cells->size);
+    FOR_EACH (i, LANES)
+        tops[i] = (words){0};
+    size_t at = 0;
+    for (; at + sizeof(words) <= bytes; at += sizeof(words)) {
+        const char *row = rows + at;
+        FOR_EACH (i, LANES) {
+            fetch_every(cells, MEASURED_PER_FETCH, i, at / sizeof(words));
+            tops[i] = larger_shorts(tops[i], (words)load(row) & kept);
+            row = next_row(row, cells->stride);
+        }
     }
+    if (at < bytes)
+        FOR_EACH (i, LANES)
+            tops[i] = larger_shorts(tops[i], load_shorts(rows + at + i * cells->stride) & kept);
     words top = fold_across(tops, LARGEST_SHORTS);
     if (format == FORMAT_F16)
         return low_halves(larger_shorts(top, top >> 16));
     return (floats)(larger_shorts(top, top << 16) | 0xffff);
 }
 
-// The same for the scales of quantized cells, which gather_scales has put in `ratios`.
-INLINE floats block_tops(const struct cells *cells, size_t first) {
-    words top = {0};
-    for (size_t block = 0; block < cells->size / RUN; block++)
-        top = larger_shorts(top, (words)load(&cells->ratios[block][first]) & 0x7fff);
-    return low_halves(top);
-}
-
-INLINE void gather_scales(enum format format, struct tile *tile, struct cells *cells) {
+// Leaves the bits of each block's scale in its factor.
+INLINE void gather_scales(enum format format, struct cells *cells) {
     for (size_t block = 0; block < cells->size / RUN; block++) {
         const char *scale = cells->first + block * format_bytes(format, RUN);
-        fetch_some(tile);
-        UNROLLED
-        for (size_t cell = 0; cell < TILE; cell++, scale += cells->stride) {
-            uint16_t half;
-            memcpy(&half, scale, sizeof half);
-            cells->ratios[block][cell] = half;
+        for (size_t first = 0; first < TILE; first += STRIP) {
+            FOR_EACH (i, STRIP) {
+                uint16_t half;
+                if (i % (MEASURED_PER_FETCH * LANES / STRIP) == 0)
+                    fetch_some(&cells->ahead);
+                memcpy(&half, scale, sizeof half);
+                cells->factors[block][first + i] = half;
+                scale = next_row(scale, cells->stride);
+            }
         }
     }
 }
 
-INLINE void measure(enum format format, struct tile *tile, struct cells *cells, float *units) {
+// The largest of those scales in each of LANES cells.
+INLINE floats block_tops(const struct cells *cells, size_t first) {
+    words top = {0};
+    for (size_t block = 0; block < cells->size / RUN; block++)
+        top = larger_shorts(top, (words)load(&cells->factors[block][first]) & 0x7fff);
+    return low_halves(top);
+}
+
+INLINE void measure(enum format format, struct cells *cells, float *units) {
     const float largest_code = format == FORMAT_Q8_0 ? 128 : format == FORMAT_Q4_0 ? 8 : 1;
     if (is_quantized(format))
-        gather_scales(format, tile, cells);
+        gather_scales(format, cells);
     for (size_t first = 0; first < TILE; first += LANES) {
-        floats top = is_quantized(format) ? block_tops(cells, first) : plain_tops(format, tile, cells, first);
+        floats top = is_quantized(format) ? block_tops(cells, first) : plain_tops(format, cells, first);
         floats factor = choose(top > TOO_SMALL, (float)CELL_LIMIT / top, splat(0));
         store(units + first, top * (largest_code / CELL_LIMIT) + top * 0);
-        store(cells->factors + first, factor);
+        if (!is_quantized(format))
+            store(&cells->factors[0][first], factor);
         for (size_t block = 0; is_quantized(format) && block < cells->size / RUN; block++) {
-            floats scales = low_halves((words)load(&cells->ratios[block][first]));
-            store(&cells->ratios[block][first], (floats)round_pair(scales, factor, scales, factor));
+            floats scales = low_halves((words)load(&cells->factors[block][first]));
+            store(&cells->factors[block][first], (floats)round_pair(scales, factor, scales, factor));
         }
     }
 }
@@ -101,14 +117,8 @@ INLINE void measure(enum format format, struct tile *tile, struct cells *cells, 
 struct part {
     const char *run;
     size_t within;
-    words factor; // the cell's factor, or the block's ratio
+    words factor;
 };
-
-INLINE struct part part_of(enum format format, const struct cells *cells, size_t cell, const char *row, size_t run) {
-    return (struct part){
-        .run = row + run * format_bytes(format, RUN),
-        .factor = is_quantized(format) ? splat_word(cells->ratios[run][cell]) : (words)splat(cells->factors[cell])};
-}
 
 INLINE floats widen(enum format format, struct part part) {
     const char *first = part.run + format_bytes(format, 1) * part.within;
@@ -128,69 +138,66 @@ INLINE words round_parts(enum format format, struct part low, struct part high, 
     return scale_shorts((nibbles & 0xf000f000) ^ 0x80008000, ratios);
 }
 
-// Turns a vector of words from each of LANES cells into columns. The second half of a run is `gap` after the first.
-INLINE void load_key_block(enum format format, struct tile *tile, const struct cells *cells, size_t first, size_t run,
-                           size_t within, size_t gap) {
-    words block[LANES];
-    const char *row = cells->first + first * cells->stride;
-    UNROLLED
-    for (size_t i = 0; i < LANES; i++, row += cells->stride) {
-        if (i % 8 == 0)
-            fetch_some(tile);
-        struct part low = part_of(format, cells, first + i, row, run), high = low;
-        low.within = within;
-        high.within = within + gap;
-        block[i] = round_parts(format, low, high, low.factor);
+// Turns one run of LANES cells into columns. Its second half is `gap` after the first.
+INLINE void load_key_run(enum format format, struct cells *cells, uint32_t *out, size_t first, size_t run,
+                         const size_t gap) {
+    const uint32_t *factors = cells->factors[is_quantized(format) ? run : 0] + first;
+    FOR_EACH (group, STRIP / LANES) {
+        const size_t within = group * LANES;
+        const char *row = cells->first + first * cells->stride + run * format_bytes(format, RUN);
+        words block[LANES];
+        FOR_EACH (i, LANES) {
+            words factor = splat_word(factors[i]);
+            fetch_every(cells, ROUNDED_PER_FETCH, i, group);
+            block[i] = round_parts(format, (struct part){row, within, factor},
+                                   (struct part){row, within + gap, factor}, factor);
+            row = next_row(row, cells->stride);
+        }
+        transpose(block);
+        FOR_EACH (i, LANES)
+            store(out + (run * STRIP + within + i) * STRIP, (floats)block[i]);
     }
-    transpose(block);
-    uint32_t *out = tile->keys + strip_offset(first, key_words(tile->attention)) + (run * STRIP + within) * STRIP;
-    UNROLLED
-    for (size_t i = 0; i < LANES; i++)
-        store(out + i * STRIP, (floats)block[i]);
 }
 
-INLINE void load_keys(enum format format, struct tile *tile, struct cells *cells) {
-    measure(format, tile, cells, tile->key_units);
+INLINE void load_keys(enum format format, struct tile *tile, struct cells cells) {
+    measure(format, &cells, tile->key_units);
     for (size_t first = 0; first < TILE; first += LANES) {
-        for (size_t run = 0; run * RUN < cells->size; run++) {
-            // If the last run lacks its second half, the first stands in for it, and meets zeros in the query.
-            size_t gap = is_quantized(format) || (run + 1) * RUN <= cells->size ? STRIP : 0;
-            for (size_t within = 0; within < STRIP; within += LANES)
-                load_key_block(format, tile, cells, first, run, within, gap);
+        uint32_t *out = tile->keys + strip_offset(first, key_words(tile->attention));
+        for (size_t run = 0; run < cells.size / RUN; run++)
+            load_key_run(format, &cells, out, first, run, STRIP);
+        if (!is_quantized(format) && cells.size % RUN) // the first half stands in for the second, and meets zeros
+            load_key_run(format, &cells, out, first, cells.size / RUN, 0);
+    }
+    tile->ahead = cells.ahead;
+}
+
+// Rounds the first `count` numbers of one run in all cells. Two cells share a word.
+INLINE void load_value_run(enum format format, struct cells *cells, uint32_t *out, size_t run, const size_t count) {
+    const uint32_t *factors = cells->factors[is_quantized(format) ? run : 0];
+    out += strip_offset(run * RUN, VALUE_HEIGHT);
+    for (size_t first = 0; first < TILE; first += RUN) {
+        const char *row = cells->first + first * cells->stride + run * format_bytes(format, RUN);
+        FOR_EACH (i, STRIP) {
+            words low = splat_word(factors[first + i]), high = splat_word(factors[first + i + STRIP]);
+            if (i * (RUN / LANES) % ROUNDED_PER_FETCH == 0)
+                fetch_some(&cells->ahead);
+            FOR_EACH (v, count / LANES)
+                store(out + (first / 2 + i) * STRIP + strip_offset(v * LANES, VALUE_HEIGHT),
+                      (floats)round_parts(format, (struct part){row, v * LANES, low},
+                                          (struct part){row + STRIP * cells->stride, v * LANES, high},
+                                          join_halves(low, high)));
+            row = next_row(row, cells->stride);
         }
     }
 }
 
-// Rounds the first `count` numbers of a run in two cells, which share the words.
-INLINE void load_value_run(enum format format, uint32_t *out, struct part low, struct part high, const size_t count) {
-    words ratios = join_halves(low.factor, high.factor);
-    UNROLLED
-    for (size_t within = 0; within < count; within += LANES) {
-        low.within = high.within = within;
-        store(out + strip_offset(within, VALUE_HEIGHT), (floats)round_parts(format, low, high, ratios));
-    }
-}
-
-INLINE void load_values(enum format format, struct tile *tile, struct cells *cells) {
-    const size_t size = cells->size, stride = cells->stride;
-    measure(format, tile, cells, tile->value_units);
-    for (size_t run = 0; run * RUN < size; run++) {
-        uint32_t *out = tile->values + strip_offset(run * RUN, VALUE_HEIGHT);
-        for (size_t start = 0; start < TILE; start += RUN) {
-            const char *row = cells->first + start * stride;
-            UNROLLED
-            for (size_t i = 0; i < STRIP; i++, row += stride, out += STRIP) {
-                if (i % (LANES / 4) == 0)
-                    fetch_some(tile);
-                struct part low = part_of(format, cells, start + i, row, run);
-                struct part high = part_of(format, cells, start + i + STRIP, row + STRIP * stride, run);
-                if (is_quantized(format) || (run + 1) * RUN <= size)
-                    load_value_run(format, out, low, high, RUN);
-                else
-                    load_value_run(format, out, low, high, STRIP);
-            }
-        }
-    }
+INLINE void load_values(enum format format, struct tile *tile, struct cells cells) {
+    measure(format, &cells, tile->value_units);
+    for (size_t run = 0; run < cells.size / RUN; run++)
+        load_value_run(format, &cells, tile->values, run, RUN);
+    if (!is_quantized(format) && cells.size % RUN)
+        load_value_run(format, &cells, tile->values, cells.size / RUN, STRIP);
+    tile->ahead = cells.ahead;
 }
 
 // Gives each format its own copy of a loop.
@@ -201,17 +208,13 @@ INLINE void load_values(enum format format, struct tile *tile, struct cells *cel
      : (format) == FORMAT_Q4_0 ? function(FORMAT_Q4_0, __VA_ARGS__)                                                    \
                                : function(FORMAT_F32, __VA_ARGS__))
 
-static void point_at(struct cells *cells, const struct rows *rows, int size, int cell, int head, int stream) {
-    cells->first = row_at(rows, cell, head, stream);
-    cells->stride = rows->token_stride;
-    cells->size = (size_t)size;
-}
-
 void ISA(tile_load)(struct tile *tile, int cell, int head, int stream) {
     const struct attention *attention = tile->attention;
-    _Alignas(CACHE_LINE) struct cells cells;
-    point_at(&cells, &attention->keys, attention->key_size, cell, head, stream);
-    WITH_FORMAT(attention->key_format, load_keys, tile, &cells);
-    point_at(&cells, &attention->values, attention->value_size, cell, head, stream);
-    WITH_FORMAT(attention->value_format, load_values, tile, &cells);
+    _Alignas(CACHE_LINE) cell_factors factors;
+    struct cells keys = {row_at(&attention->keys, cell, head, stream), attention->keys.token_stride,
+                         (size_t)attention->key_size, factors, tile->ahead};
+    WITH_FORMAT(attention->key_format, load_keys, tile, keys);
+    struct cells values = {row_at(&attention->values, cell, head, stream), attention->values.token_stride,
+                           (size_t)attention->value_size, factors, tile->ahead};
+    WITH_FORMAT(attention->value_format, load_values, tile, values);
 }

@@ -8,7 +8,7 @@
 enum {
     BLOCK_ROWS = 6, // times two vectors: all the sums that 16 registers hold
     MAX_VECTORS = 4,
-    STEPS_PER_FETCH = 8,
+    STEPS = 4, // of a product, unrolled,
     ROW_SLOTS = 16, // GROUP_ROWS in whole vectors
 };
 
@@ -44,6 +44,10 @@ INLINE void store_sums(const size_t rows, const size_t vectors, const struct mul
     }
 }
 
+INLINE size_t fetches_per_steps(size_t rows) {
+    return rows < BLOCK_ROWS && LANES == STRIP ? 2 : 1;
+}
+
 // `column` is a multiple of the block's width.
 INLINE void multiply_block(const size_t rows, const size_t vectors, const struct multiplication *m, size_t column) {
     struct short_sums sums[BLOCK_ROWS][MAX_VECTORS];
@@ -52,10 +56,12 @@ INLINE void multiply_block(const size_t rows, const size_t vectors, const struct
             sums[r][v] = (struct short_sums){0};
     const size_t depth = m->depth, height = m->height;
     const uint32_t *right = m->right + strip_offset(column, height);
+    struct lookahead ahead = m->tile->ahead;
     for (const uint32_t *left = m->left, *end = left + depth; left < end;) {
-        fetch_some(m->tile);
-        UNROLLED_BY_FOUR
-        for (size_t k = 0; k < STEPS_PER_FETCH; k++, left++, right += STRIP) {
+        FOR_EACH (i, fetches_per_steps(rows))
+            fetch_some(&ahead);
+        UNROLLED
+        for (size_t k = 0; k < STEPS; k++, left++, right += STRIP) {
             // The shorter side is the inner loop, and so the one that is held in registers.
             FOR_EACH (outer, MAX(rows, vectors)) {
                 FOR_EACH (inner, MIN(rows, vectors)) {
@@ -66,6 +72,7 @@ INLINE void multiply_block(const size_t rows, const size_t vectors, const struct
             }
         }
     }
+    m->tile->ahead = ahead;
     store_sums(rows, vectors, m, column, sums);
 }
 
@@ -75,8 +82,10 @@ INLINE size_t block_vectors(size_t rows) {
 
 int ISA(tile_fetches)(const struct attention *attention, int rows) {
     int vectors = (attention->key_size + attention->value_size) * TILE_WORDS / LANES;
-    int passes = ceil_div(rows, BLOCK_ROWS), width = (int)block_vectors((size_t)MIN(rows, BLOCK_ROWS));
-    return vectors / 8 + vectors * passes / width / STEPS_PER_FETCH;
+    size_t most = (size_t)MIN(rows, BLOCK_ROWS);
+    int passes = ceil_div(rows, BLOCK_ROWS), each = (int)fetches_per_steps(most);
+    return vectors / MEASURED_PER_FETCH + vectors / ROUNDED_PER_FETCH +
+           vectors * passes * each / (int)block_vectors(most) / STEPS;
 }
 
 INLINE void multiply_columns(const size_t rows, const struct multiplication *m) {

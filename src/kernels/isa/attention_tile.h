@@ -31,11 +31,10 @@ struct softmax {
     float sum[];            // of the weighted values
 };
 
-// Memory to fetch while computing: `lines` cache lines at each call of fetch_some, in rows of `width` bytes.
+// Keys and values to fetch while computing. Each call of fetch_some moves on by a step, at most about a cache line.
 struct lookahead {
-    const char *row;
-    size_t at, width, stride;
-    int rows_left, lines;
+    const char *keys, *values;
+    size_t key_step, value_step;
 };
 
 // A unit is what a code of 1 stands for. It is NaN for a cell that holds anything but finite numbers.
@@ -45,7 +44,7 @@ struct tile {
     const struct attention *attention;
     uint32_t *keys;   // [strip of cells][word of components][cell]
     uint32_t *values; // [strip of components][word of cells][component]
-    struct lookahead next_keys, next_values;
+    struct lookahead ahead;
 };
 
 // Up to GROUP_ROWS consecutive rows.
@@ -80,30 +79,21 @@ INLINE words round_pair(floats low, floats low_factor, floats high, floats high_
     return join_halves((words)fma_lanes(low, low_factor, shifter), (words)fma_lanes(high, high_factor, shifter) << 16);
 }
 
-INLINE void fetch_lines(struct lookahead *ahead) {
-    if (ahead->rows_left == 0)
-        return;
-    const char *first = ahead->row + ahead->at;
-    for (size_t line = 0; line < (size_t)ahead->lines; line++)
-        prefetch(first + line * CACHE_LINE);
-    ahead->at += (size_t)ahead->lines * CACHE_LINE;
-    if (ahead->at >= ahead->width) {
-        ahead->at = 0;
-        ahead->row += ahead->stride;
-        ahead->rows_left--;
-    }
+// Called every few cycles, so that memory is busy all through the arithmetic. Loops work on a copy of the lookahead.
+INLINE void fetch_some(struct lookahead *ahead) {
+    prefetch_stream(ahead->keys);
+    prefetch_stream(ahead->values);
+    ahead->keys += ahead->key_step;
+    ahead->values += ahead->value_step;
 }
 
-// Called every few dozen cycles, so that memory is busy all through the arithmetic.
-INLINE void fetch_some(struct tile *tile) {
-    fetch_lines(&tile->next_keys);
-    fetch_lines(&tile->next_values);
-}
+// How many vectors of codes are measured, and rounded, for each call of fetch_some.
+enum { MEASURED_PER_FETCH = 8 * STRIP / LANES, ROUNDED_PER_FETCH = 4 * STRIP / LANES };
 
 // Writes key_words() words and returns their unit, which includes the attention's scale.
 float ISA(round_query)(const struct attention *attention, uint32_t *out, const float *query);
 // Rounds the keys and values of the tile that starts at `cell`.
 void ISA(tile_load)(struct tile *tile, int cell, int head, int stream);
 void ISA(tile_attend)(struct tile *tile, const struct row_group *group);
-// About how often the work on one tile with this many rows stops to prefetch.
+// About how often the work on one tile with this many rows calls fetch_some.
 int ISA(tile_fetches)(const struct attention *attention, int rows);

@@ -100,6 +100,9 @@ INLINE void exchange(words *a, words *b, const size_t distance) {
 INLINE floats square_root(floats x) {
     return _mm256_sqrt_ps(x);
 }
+INLINE words larger_words(words a, words b) {
+    return (words)_mm256_max_epu32((__m256i)a, (__m256i)b);
+}
 INLINE words larger_shorts(words a, words b) {
     return (words)_mm256_max_epi16((__m256i)a, (__m256i)b);
 }

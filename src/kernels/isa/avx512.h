@@ -92,6 +92,9 @@ INLINE void exchange(words *a, words *b, const size_t distance) {
 INLINE floats square_root(floats x) {
     return _mm512_sqrt_ps(x);
 }
+INLINE words larger_words(words a, words b) {
+    return (words)_mm512_max_epu32((__m512i)a, (__m512i)b);
+}
 INLINE words larger_shorts(words a, words b) {
     return (words)_mm512_max_epi16((__m512i)a, (__m512i)b);
 }

@@ -94,6 +94,9 @@ INLINE void exchange(words *a, words *b, const size_t distance) {
 INLINE floats square_root(floats x) {
     return (floats)vsqrtq_f32((float32x4_t)x);
 }
+INLINE words larger_words(words a, words b) {
+    return (words)vmaxq_u32((uint32x4_t)a, (uint32x4_t)b);
+}
 INLINE words larger_shorts(words a, words b) {
     return (words)vmaxq_s16((int16x8_t)a, (int16x8_t)b);
 }

@@ -4,6 +4,11 @@
 
 enum { MAX_INPUTS = REGISTERS / 4 }; // half of the registers hold sums
 
+// Where partial sums have 32 bits, the sums that they are added to stay in registers too.
+INLINE size_t most_inputs(enum format format) {
+    return DOT_IS_NARROW || method_of(format) == BY_FLOATS ? MAX_INPUTS : MAX_INPUTS * 3 / 4;
+}
+
 // `count` is a constant wherever this is used, so that the loops over it vanish.
 struct operands {
     const struct panel *panel;
@@ -32,11 +37,14 @@ INLINE void multiply_floats(const struct operands *o) {
         o->sums[t][s] += sums[t][s];
 }
 
-// Sets `partial` to the products of `steps` words.
+INLINE void clear(const struct operands *o, ints sums[][SIDES]) {
+    FOR_EACH_SUM (o, t, s)
+        sums[t][s] = (ints){0};
+}
+
+// Adds the products of `steps` words to `partial`.
 INLINE void dot_steps(const struct operands *o, ints partial[][SIDES], size_t first, const size_t steps,
                       bool by_shorts) {
-    FOR_EACH_SUM (o, t, s)
-        partial[t][s] = (ints){0};
     UNROLLED
     for (size_t i = 0; i < steps; i++) {
         FOR_EACH_SUM (o, t, s) {
@@ -48,35 +56,50 @@ INLINE void dot_steps(const struct operands *o, ints partial[][SIDES], size_t fi
     }
 }
 
-INLINE void multiply_blocks(enum format format, const struct operands *o) {
+INLINE void block_totals(enum format format, const struct operands *o, ints total[][SIDES], size_t block) {
     const size_t run = safe_steps(format, BLOCK / 4);
-    for (size_t block = 0; block < o->columns / BLOCK; block++) {
-        ints total[MAX_INPUTS][SIDES], partial[MAX_INPUTS][SIDES];
-        if (method_of(format) == BY_SHORTS) {
-            dot_steps(o, total, block * (BLOCK / 2), BLOCK / 2, true);
-        } else {
-            FOR_EACH_SUM (o, t, s)
-                total[t][s] = (ints)load_word(&o->inputs[t]->offsets[block]);
-            UNROLLED
-            for (size_t step = 0; step < BLOCK / 4; step += run) {
-                dot_steps(o, partial, block * (BLOCK / 4) + step, run, false);
-                FOR_EACH_SUM (o, t, s)
-                    total[t][s] = dot_fold(total[t][s], partial[t][s], unit_scale());
-            }
-        }
-        FOR_EACH_SUM (o, t, s)
-            o->sums[t][s] = add_block(o->sums[t][s], total[t][s], o->panel->scales[block][s], o->inputs[t], block);
+    if (method_of(format) == BY_SHORTS) {
+        clear(o, total);
+        dot_steps(o, total, block * (BLOCK / 2), BLOCK / 2, true);
+        return;
     }
+    FOR_EACH_SUM (o, t, s)
+        total[t][s] = (ints)load_word(&o->inputs[t]->offsets[block]);
+    if (!DOT_IS_NARROW) {
+        dot_steps(o, total, block * (BLOCK / 4), BLOCK / 4, false);
+        return;
+    }
+    FOR_EACH (part, BLOCK / 4 / run) {
+        ints partial[MAX_INPUTS][SIDES];
+        clear(o, partial);
+        dot_steps(o, partial, block * (BLOCK / 4) + part * run, run, false);
+        FOR_EACH_SUM (o, t, s)
+            total[t][s] = dot_fold(total[t][s], partial[t][s], unit_scale());
+    }
+}
+
+INLINE void multiply_blocks(enum format format, const struct operands *o) {
+    floats sums[MAX_INPUTS][SIDES];
+    FOR_EACH_SUM (o, t, s)
+        sums[t][s] = o->sums[t][s];
+    for (size_t block = 0; block < o->columns / BLOCK; block++) {
+        ints total[MAX_INPUTS][SIDES];
+        block_totals(format, o, total, block);
+        FOR_EACH_SUM (o, t, s)
+            sums[t][s] = add_block(sums[t][s], total[t][s], o->panel->scales[block][s], o->inputs[t], block);
+    }
+    FOR_EACH_SUM (o, t, s)
+        o->sums[t][s] = sums[t][s];
 }
 
 INLINE void multiply_groups(enum format format, const struct operands *o) {
     const size_t groups = CHUNK / group_size(format), steps = group_size(format) / 4, run = safe_steps(format, steps);
     ints total[MAX_INPUTS][SIDES], partial[MAX_INPUTS][SIDES];
-    FOR_EACH_SUM (o, t, s)
-        total[t][s] = (ints){0};
+    clear(o, total);
     for (size_t group = 0; group < groups; group++) {
         UNROLLED
         for (size_t step = 0; step < steps; step += run) {
+            clear(o, partial);
             dot_steps(o, partial, group * steps + step, run, false);
             FOR_EACH_SUM (o, t, s)
                 total[t][s] = dot_fold(total[t][s], partial[t][s], o->panel->group_scales[group][s]);
@@ -105,8 +128,12 @@ INLINE void multiply_all(enum format format, const struct panel *panel, size_t c
                          const uint32_t *indices, size_t count, floats (*sums)[SIDES]) {
     struct operands o = {.panel = panel, .columns = columns, .sums = sums};
     size_t done = 0;
-    for (; done + MAX_INPUTS <= count; done += MAX_INPUTS)
-        multiply_some(format, MAX_INPUTS, &o, inputs, indices + done);
+    for (; done + most_inputs(format) <= count; done += most_inputs(format))
+        multiply_some(format, most_inputs(format), &o, inputs, indices + done);
+    if (most_inputs(format) > 4 && done + 4 <= count) {
+        multiply_some(format, 4, &o, inputs, indices + done);
+        done += 4;
+    }
     for (; done + 2 <= count; done += 2)
         multiply_some(format, 2, &o, inputs, indices + done);
     if (done < count)

@@ -6,7 +6,8 @@
 #include <assert.h>
 
 enum {
-    MAX_BATCH = 128,          // uses; unpacking a panel costs as much as about three
+    BATCH_STEP = 12,          // a multiple of the inputs that the inner loops take
+    MAX_BATCH = 132,          // uses; unpacking a panel costs as much as about three
     BATCH_BYTES = 256 << 10,  // of rounded inputs, which should stay in the second-level cache
     MIN_BATCH = 48,           // even if they do not
     PRIVATE_INPUTS = 8 << 10, // up to this many numbers, each worker rounds them all rather than wait for the others
@@ -49,7 +50,7 @@ static void sort_uses(struct plan *plan, uint32_t *next) {
         int left = (int)next[expert];
         next[expert] = first;
         while (left > 0) {
-            int count = MIN(ceil_div(ceil_div(left, ceil_div(left, most)), 4) * 4, left);
+            int count = MIN(ceil_div(ceil_div(left, ceil_div(left, most)), BATCH_STEP) * BATCH_STEP, left);
             plan->batches[plan->batch_count++] = (struct batch){expert, first, (uint32_t)count};
             first += (uint32_t)count;
             left -= count;
@@ -154,6 +155,7 @@ static void run_job(const struct plan *plan, size_t job, const char *ahead) {
     const struct batch *batch = &plan->batches[job / plan->panels];
     size_t first_row = job % plan->panels * PANEL_ROWS, rows = MIN(PANEL_ROWS, (size_t)product->rows - first_row);
     floats sums[MAX_BATCH][SIDES];
+    prefetch_pages(ahead, PANEL_ROWS * plan->row_bytes);
     sum_batch(plan, batch,
               (struct panel_source){weights_of(plan, job), ahead, plan->row_bytes, (size_t)product->columns}, rows,
               sums);

@@ -78,11 +78,6 @@ static void mamba_step(struct step *step, const float *values, float log_decay, 
         update_rows(step, first, false);
 }
 
-static void prefetch_floats(const float *first, size_t count) {
-    for (size_t i = 0; i < count; i += CACHE_LINE / sizeof *first)
-        prefetch(first + i);
-}
-
 static void run_job(const struct recurrence *r, int sequence, int head, size_t first_row) {
     size_t size = (size_t)r->key_size, rows = (size_t)r->value_size, head_floats = rows * size;
     size_t state_floats = (size_t)r->heads * head_floats, within = (size_t)head * head_floats + first_row * size;
@@ -96,9 +91,9 @@ static void run_job(const struct recurrence *r, int sequence, int head, size_t f
         recall_first(&step, row_at(&r->keys, 0, key_head, sequence));
     for (int token = 0; token < r->tokens; token++, step.from = step.to) {
         int snapshot = MIN(r->tokens - 1 - token, r->snapshots - 1), later = MIN(token + 2, r->tokens - 1);
-        prefetch_floats(row_at(&r->keys, later, key_head, sequence), size);
-        prefetch_floats(row_at(&r->queries, later, key_head, sequence), size);
-        prefetch_floats((const float *)row_at(&r->values, later, head, sequence) + first_row, step.rows);
+        prefetch_bytes(row_at(&r->keys, later, key_head, sequence), size * sizeof(float));
+        prefetch_bytes(row_at(&r->queries, later, key_head, sequence), size * sizeof(float));
+        prefetch_bytes((const float *)row_at(&r->values, later, head, sequence) + first_row, step.rows * sizeof(float));
         step.to = r->new_states + ((size_t)snapshot * (size_t)r->sequences + (size_t)sequence) * state_floats + within;
         step.out = r->out +
                    (((size_t)sequence * (size_t)r->tokens + (size_t)token) * (size_t)r->heads + (size_t)head) * rows +

@@ -14,7 +14,8 @@
 //   load_across         16 bytes from each of LANES rows, as four vectors in which each lane is a row
 //   exchange            in runs of `distance` lanes, trades the odd runs of one vector for the even ones of another
 //   square_root
-//   larger_shorts       the larger of two, for the signed 16-bit numbers in each lane
+//   larger_words        the larger of two unsigned numbers
+//   larger_shorts       the same for the signed 16-bit numbers in each lane
 //   scale_shorts        their product over 2^15, rounded
 //   dot_shorts          adds the products of the two signed 16-bit numbers in each lane
 //   add_shorts, total_of   the same for a long chain, whose sums may take more than one register
@@ -39,11 +40,9 @@
 #ifdef KERNELS_ROLLED // for sanitizers
 #define INLINE static inline
 #define UNROLLED
-#define UNROLLED_BY_FOUR
 #else
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
-#define UNROLLED_BY_FOUR _Pragma("GCC unroll 4")
 #endif
 
 #define FOR_EACH(i, count)                                                                                             \
@@ -75,6 +74,13 @@ INLINE int ceil_div(int a, int b) {
     return (a + b - 1) / b;
 }
 
+// Hides the sum, or the compiler would keep the offset of every row of an unrolled loop, and run out of registers.
+INLINE const char *next_row(const char *row, size_t stride) {
+    row += stride;
+    __asm__("" : "+r"(row));
+    return row;
+}
+
 INLINE floats load(const void *source) {
     floats x;
     memcpy(&x, source, sizeof x);
@@ -99,7 +105,7 @@ INLINE void transpose(words vectors[LANES]) {
                 exchange(vectors + i, vectors + i + (1U << level), 1U << level);
 }
 
-enum fold { SUM_OF_FLOATS, LARGEST_FLOAT, LARGEST_SHORTS };
+enum fold { SUM_OF_FLOATS, SUM_OF_WORDS, LARGEST_FLOAT, LARGEST_WORD, LARGEST_SHORTS };
 
 // Lane i of the result combines all lanes of vector i, in an order that does not depend on i. The vectors are scratch.
 INLINE words fold_across(words vectors[LANES], const enum fold fold) {
@@ -108,6 +114,7 @@ INLINE words fold_across(words vectors[LANES], const enum fold fold) {
             words a = vectors[2 * i], b = vectors[2 * i + 1];
             exchange(&a, &b, 1U << level);
             vectors[i] = fold == SUM_OF_FLOATS   ? (words)((floats)a + (floats)b)
+                         : fold == SUM_OF_WORDS ? a + b : fold == LARGEST_WORD ? larger_words(a, b)
                          : fold == LARGEST_FLOAT ? (words)larger((floats)a, (floats)b)
                                                  : larger_shorts(a, b);
         }
@@ -126,6 +133,19 @@ INLINE floats magnitude(floats x) {
 }
 INLINE void prefetch(const void *address) {
     __builtin_prefetch(address, 0, 2);
+}
+
+INLINE void prefetch_bytes(const void *first, size_t size) {
+    for (size_t at = 0; at < size; at += CACHE_LINE)
+        prefetch((const char *)first + at);
+}
+
+// The first prefetch in a page holds the CPU up while it finds the page. Several such waits overlap if they come at once.
+INLINE void prefetch_pages(const void *first, size_t size) {
+    enum { PAGE = 4096 };
+    for (size_t at = 0; at < size; at += PAGE)
+        prefetch((const char *)first + at);
+    prefetch((const char *)first + size - 1);
 }
 
 // For a stream at memory speed. A CPU drops prefetches when its queue is full, and a line that was dropped stalls it
