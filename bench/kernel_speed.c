@@ -194,7 +194,8 @@ static void time_kernels(struct bench *bench, int tokens) {
 
 int main(int argc, char **argv) {
     static const int batches[] = {1, 4, 40, 512};
-    struct bench bench = {.set = kernel_set_at(argc > 2 ? (int)strtol(argv[2], NULL, 10) : 0), .filter = argc > 1 ? argv[1] : ""};
+    struct bench bench = {.set = kernel_set_at(argc > 2 ? (int)strtol(argv[2], NULL, 10) : 0),
+                          .filter = argc > 1 ? argv[1] : ""};
     if (!bench.set) {
         fputs("this CPU runs no such build of the kernels\n", stderr);
         return 1;

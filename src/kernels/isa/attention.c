@@ -17,7 +17,7 @@ enum visibility { HIDDEN, PARTLY_MASKED, CLEAR };
 
 struct plan {
     const struct attention *attention;
-    int group; // query heads for each KV head
+    int group;                     // query heads for each KV head
     size_t key_bytes, value_bytes; // of one head in one cell
     int tiles, segments;
     int job_tokens, job_heads, token_blocks, head_blocks;

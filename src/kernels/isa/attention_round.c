@@ -51,20 +51,20 @@ INLINE floats plain_tops(enum format format, struct cells *cells, size_t first) 
     const size_t bytes = format_bytes(format, 1) * cells->size;
     const char *rows = cells->first + first * cells->stride;
     words tops[LANES];
-    FOR_EACH (i, LANES)
-        tops[i] = (words){0};
+    FOR_EACH(i, LANES)
+    tops[i] = (words){0};
     size_t at = 0;
     for (; at + sizeof(words) <= bytes; at += sizeof(words)) {
         const char *row = rows + at;
-        FOR_EACH (i, LANES) {
+        FOR_EACH(i, LANES) {
             fetch_every(cells, MEASURED_PER_FETCH, i, at / sizeof(words));
             tops[i] = larger_shorts(tops[i], (words)load(row) & kept);
             row = next_row(row, cells->stride);
         }
     }
     if (at < bytes)
-        FOR_EACH (i, LANES)
-            tops[i] = larger_shorts(tops[i], load_shorts(rows + at + i * cells->stride) & kept);
+        FOR_EACH(i, LANES)
+    tops[i] = larger_shorts(tops[i], load_shorts(rows + at + i * cells->stride) & kept);
     words top = fold_across(tops, LARGEST_SHORTS);
     if (format == FORMAT_F16)
         return low_halves(larger_shorts(top, top >> 16));
@@ -76,7 +76,7 @@ INLINE void gather_scales(enum format format, struct cells *cells) {
     for (size_t block = 0; block < cells->size / RUN; block++) {
         const char *scale = cells->first + block * format_bytes(format, RUN);
         for (size_t first = 0; first < TILE; first += STRIP) {
-            FOR_EACH (i, STRIP) {
+            FOR_EACH(i, STRIP) {
                 uint16_t half;
                 if (i % (MEASURED_PER_FETCH * LANES / STRIP) == 0)
                     fetch_some(&cells->ahead);
@@ -142,20 +142,20 @@ INLINE words round_parts(enum format format, struct part low, struct part high, 
 INLINE void load_key_run(enum format format, struct cells *cells, uint32_t *out, size_t first, size_t run,
                          const size_t gap) {
     const uint32_t *factors = cells->factors[is_quantized(format) ? run : 0] + first;
-    FOR_EACH (group, STRIP / LANES) {
+    FOR_EACH(group, STRIP / LANES) {
         const size_t within = group * LANES;
         const char *row = cells->first + first * cells->stride + run * format_bytes(format, RUN);
         words block[LANES];
-        FOR_EACH (i, LANES) {
+        FOR_EACH(i, LANES) {
             words factor = splat_word(factors[i]);
             fetch_every(cells, ROUNDED_PER_FETCH, i, group);
-            block[i] = round_parts(format, (struct part){row, within, factor},
-                                   (struct part){row, within + gap, factor}, factor);
+            block[i] = round_parts(format, (struct part){row, within, factor}, (struct part){row, within + gap, factor},
+                                   factor);
             row = next_row(row, cells->stride);
         }
         transpose(block);
-        FOR_EACH (i, LANES)
-            store(out + (run * STRIP + within + i) * STRIP, (floats)block[i]);
+        FOR_EACH(i, LANES)
+        store(out + (run * STRIP + within + i) * STRIP, (floats)block[i]);
     }
 }
 
@@ -177,15 +177,15 @@ INLINE void load_value_run(enum format format, struct cells *cells, uint32_t *ou
     out += strip_offset(run * RUN, VALUE_HEIGHT);
     for (size_t first = 0; first < TILE; first += RUN) {
         const char *row = cells->first + first * cells->stride + run * format_bytes(format, RUN);
-        FOR_EACH (i, STRIP) {
+        FOR_EACH(i, STRIP) {
             words low = splat_word(factors[first + i]), high = splat_word(factors[first + i + STRIP]);
             if (i * (RUN / LANES) % ROUNDED_PER_FETCH == 0)
                 fetch_some(&cells->ahead);
-            FOR_EACH (v, count / LANES)
-                store(out + (first / 2 + i) * STRIP + strip_offset(v * LANES, VALUE_HEIGHT),
-                      (floats)round_parts(format, (struct part){row, v * LANES, low},
-                                          (struct part){row + STRIP * cells->stride, v * LANES, high},
-                                          join_halves(low, high)));
+            FOR_EACH(v, count / LANES)
+            store(out + (first / 2 + i) * STRIP + strip_offset(v * LANES, VALUE_HEIGHT),
+                  (floats)round_parts(format, (struct part){row, v * LANES, low},
+                                      (struct part){row + STRIP * cells->stride, v * LANES, high},
+                                      join_halves(low, high)));
             row = next_row(row, cells->stride);
         }
     }

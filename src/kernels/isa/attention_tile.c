@@ -8,7 +8,7 @@
 enum {
     BLOCK_ROWS = 6, // times two vectors: all the sums that 16 registers hold
     MAX_VECTORS = 4,
-    STEPS = 4, // of a product, unrolled,
+    STEPS = 4,      // of a product, unrolled,
     ROW_SLOTS = 16, // GROUP_ROWS in whole vectors
 };
 
@@ -27,19 +27,19 @@ INLINE void store_sums(const size_t rows, const size_t vectors, const struct mul
     const size_t stride = m->out_stride;
     float *out = m->out + column;
     if (keep) {
-        FOR_EACH (r, rows) {
+        FOR_EACH(r, rows) {
             floats unit = splat(units[r]), kept = splat(keep[r]);
-            FOR_EACH (v, vectors) {
+            FOR_EACH(v, vectors) {
                 float *at = out + r * stride + v * LANES;
                 store(at, fma_lanes(to_floats(total_of(sums[r][v])), unit, load(at) * kept));
             }
         }
     } else {
-        FOR_EACH (r, rows) {
+        FOR_EACH(r, rows) {
             floats unit = splat(units[r]);
-            FOR_EACH (v, vectors)
-                store(out + r * stride + v * LANES,
-                      to_floats(total_of(sums[r][v])) * unit * load(column_units + column + v * LANES));
+            FOR_EACH(v, vectors)
+            store(out + r * stride + v * LANES,
+                  to_floats(total_of(sums[r][v])) * unit * load(column_units + column + v * LANES));
         }
     }
 }
@@ -51,20 +51,20 @@ INLINE size_t fetches_per_steps(size_t rows) {
 // `column` is a multiple of the block's width.
 INLINE void multiply_block(const size_t rows, const size_t vectors, const struct multiplication *m, size_t column) {
     struct short_sums sums[BLOCK_ROWS][MAX_VECTORS];
-    FOR_EACH (r, rows)
-        FOR_EACH (v, vectors)
-            sums[r][v] = (struct short_sums){0};
+    FOR_EACH(r, rows)
+    FOR_EACH(v, vectors)
+    sums[r][v] = (struct short_sums){0};
     const size_t depth = m->depth, height = m->height;
     const uint32_t *right = m->right + strip_offset(column, height);
     struct lookahead ahead = m->tile->ahead;
     for (const uint32_t *left = m->left, *end = left + depth; left < end;) {
-        FOR_EACH (i, fetches_per_steps(rows))
-            fetch_some(&ahead);
+        FOR_EACH(i, fetches_per_steps(rows))
+        fetch_some(&ahead);
         UNROLLED
         for (size_t k = 0; k < STEPS; k++, left++, right += STRIP) {
             // The shorter side is the inner loop, and so the one that is held in registers.
-            FOR_EACH (outer, MAX(rows, vectors)) {
-                FOR_EACH (inner, MIN(rows, vectors)) {
+            FOR_EACH(outer, MAX(rows, vectors)) {
+                FOR_EACH(inner, MIN(rows, vectors)) {
                     size_t r = rows < vectors ? inner : outer, v = rows < vectors ? outer : inner;
                     sums[r][v] = add_shorts(sums[r][v], splat_word(left[r * depth]),
                                             (words)load(right + strip_offset(v * LANES, height)));
@@ -146,8 +146,8 @@ struct weighing {
 // Folds the vector of each of LANES rows. Lanes past the last row repeat it.
 INLINE floats fold_rows(const struct weighing *w, size_t first, size_t rows, enum fold fold) {
     words lanes[LANES];
-    FOR_EACH (i, LANES)
-        lanes[i] = w->lanes[MIN(first + MIN(i, GROUP_ROWS - 1), rows - 1)];
+    FOR_EACH(i, LANES)
+    lanes[i] = w->lanes[MIN(first + MIN(i, GROUP_ROWS - 1), rows - 1)];
     return (floats)fold_across(lanes, fold);
 }
 
@@ -157,8 +157,8 @@ INLINE void raise_tops(struct weighing *w, const struct row_group *group, size_t
         if (group->masks[r])
             apply_mask(w->scores[r], group->masks[r]);
         floats high = load(w->scores[r]);
-        FOR_EACH (i, TILE / LANES - 1)
-            high = larger(high, load(w->scores[r] + (i + 1) * LANES));
+        FOR_EACH(i, TILE / LANES - 1)
+        high = larger(high, load(w->scores[r] + (i + 1) * LANES));
         w->lanes[r] = (words)high;
     }
     for (size_t first = 0; first < rows; first += LANES) {
@@ -171,7 +171,7 @@ INLINE void raise_tops(struct weighing *w, const struct row_group *group, size_t
 // A masked cell's weight is zero, but its unit may be NaN.
 INLINE void weigh_row(struct weighing *w, size_t r, struct softmax *softmax, const float *units, const bool masked) {
     floats top = splat(w->tops[r]), total = load(softmax->total) * w->keep[r], squares = splat(0);
-    FOR_EACH (i, TILE / LANES) {
+    FOR_EACH(i, TILE / LANES) {
         floats scores = load(w->scores[r] + i * LANES), weights = power_of_two(scores - top);
         total += weights;
         weights *= load(units + i * LANES);
@@ -195,7 +195,7 @@ INLINE void round_weights(struct weighing *w, size_t rows) {
     }
     for (size_t r = 0; r < rows; r++) {
         floats factor = splat(w->factors[r]);
-        FOR_EACH (i, TILE_WORDS / LANES) {
+        FOR_EACH(i, TILE_WORDS / LANES) {
             const float *low = w->scores[r] + i * LANES / STRIP * RUN + i * LANES % STRIP;
             store(w->codes[r] + i * LANES, (floats)round_pair(load(low), factor, load(low + STRIP), factor));
         }

@@ -57,7 +57,8 @@ INLINE words load_shorts(const void *source) {
 INLINE words load_byte_pairs(const void *low, const void *high) {
     const words spread = {0x80800080, 0x80800180, 0x80800280, 0x80800380,
                           0x80800480, 0x80800580, 0x80800680, 0x80800780};
-    __m256i lows = _mm256_broadcastq_epi64(_mm_loadl_epi64(low)), highs = _mm256_broadcastq_epi64(_mm_loadl_epi64(high));
+    __m256i lows = _mm256_broadcastq_epi64(_mm_loadl_epi64(low)),
+            highs = _mm256_broadcastq_epi64(_mm_loadl_epi64(high));
     return (words)(_mm256_shuffle_epi8(lows, (__m256i)spread) |
                    _mm256_shuffle_epi8(highs, (__m256i)(spread << 16 | spread >> 16)));
 }

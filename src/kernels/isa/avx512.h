@@ -47,7 +47,8 @@ INLINE words load_shorts(const void *source) {
 INLINE words load_byte_pairs(const void *low, const void *high) {
     const __m512i spread = (__m512i)((words){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} * 0x01010101);
     __m512i lows = _mm512_maskz_shuffle_epi8(0x2222222222222222, _mm512_broadcast_i32x4(load_16_bytes(low)), spread);
-    return (words)_mm512_mask_shuffle_epi8(lows, 0x8888888888888888, _mm512_broadcast_i32x4(load_16_bytes(high)), spread);
+    return (words)_mm512_mask_shuffle_epi8(lows, 0x8888888888888888, _mm512_broadcast_i32x4(load_16_bytes(high)),
+                                           spread);
 }
 INLINE void store_shorts(void *target, ints x) {
     _mm256_storeu_si256(target, _mm512_cvtepi32_epi16((__m512i)x));

@@ -69,7 +69,7 @@ INLINE void block_totals(enum format format, const struct operands *o, ints tota
         dot_steps(o, total, block * (BLOCK / 4), BLOCK / 4, false);
         return;
     }
-    FOR_EACH (part, BLOCK / 4 / run) {
+    FOR_EACH(part, BLOCK / 4 / run) {
         ints partial[MAX_INPUTS][SIDES];
         clear(o, partial);
         dot_steps(o, partial, block * (BLOCK / 4) + part * run, run, false);
