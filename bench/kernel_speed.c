@@ -24,7 +24,7 @@ struct bench {
     char *pool;
     size_t pool_used;
     float *inputs, *outputs;
-    double float_limit, byte_limit, memory_limit; // operations or bytes in a second
+    double float_limit, short_limit, byte_limit, memory_limit; // operations or bytes in a second
 };
 
 typedef void step_function(struct bench *bench, struct worker *worker, void *arguments);
@@ -59,6 +59,11 @@ static char *next_operand(struct bench *bench, size_t size) {
 static void float_step(struct bench *bench, struct worker *worker, void *operations) {
     (void)worker;
     *(double *)operations = bench->set->spin_floats(PROBE_ROUNDS);
+}
+
+static void short_step(struct bench *bench, struct worker *worker, void *operations) {
+    (void)worker;
+    *(double *)operations = bench->set->spin_shorts(PROBE_ROUNDS);
 }
 
 static void byte_step(struct bench *bench, struct worker *worker, void *operations) {
@@ -122,7 +127,7 @@ static void time_attention(struct bench *bench, enum format format, int size, in
              size, kv_heads, tokens);
     report(
         bench, name, attention_step, &attention,
-        (struct cost){4.0 * size * heads * tokens * CELLS, bench->float_limit, 2.0 * (double)row * kv_heads * CELLS});
+        (struct cost){4.0 * size * heads * tokens * CELLS, bench->short_limit, 2.0 * (double)row * kv_heads * CELLS});
 }
 
 static void product_step(struct bench *bench, struct worker *worker, void *arguments) {
@@ -184,6 +189,7 @@ static void time_kernels(struct bench *bench, int tokens) {
     time_attention(bench, FORMAT_F16, 128, 32, 8, tokens);
     time_attention(bench, FORMAT_F16, 256, 8, 2, tokens);
     time_attention(bench, FORMAT_Q8_0, 256, 8, 2, tokens);
+    time_attention(bench, FORMAT_Q4_0, 256, 8, 2, tokens);
     time_recurrence(bench, true, tokens);
     time_recurrence(bench, false, tokens);
     time_product(bench, FORMAT_Q8_0, 1536, 576, tokens);
@@ -209,10 +215,11 @@ int main(int argc, char **argv) {
     for (size_t i = 0; i < FLOATS; i++)
         bench.inputs[i] = (float)(i % 17) / 256;
     bench.float_limit = measure_limit(&bench, float_step);
+    bench.short_limit = measure_limit(&bench, short_step);
     bench.byte_limit = measure_limit(&bench, byte_step);
     bench.memory_limit = measure_limit(&bench, memory_step);
-    printf("%s, one core: f32 %.0f Gop/s, int8 %.0f Gop/s, memory %.1f GB/s\n", bench.set->name,
-           bench.float_limit / 1e9, bench.byte_limit / 1e9, bench.memory_limit / 1e9);
+    printf("%s, one core: f32 %.0f Gop/s, int16 %.0f Gop/s, int8 %.0f Gop/s, memory %.1f GB/s\n", bench.set->name,
+           bench.float_limit / 1e9, bench.short_limit / 1e9, bench.byte_limit / 1e9, bench.memory_limit / 1e9);
     for (size_t i = 0; i < COUNT_OF(batches); i++)
         time_kernels(&bench, batches[i]);
     team_free(bench.team);

@@ -19,8 +19,9 @@ endif()
 function(add_isa_objects name)
   add_library(${name} OBJECT EXCLUDE_FROM_ALL ${isa_sources})
   target_include_directories(${name} PRIVATE src)
-  # Contraction is off so that a sum is rounded alike in every copy of a loop.
-  target_compile_options(${name} PRIVATE -g1 -ffp-contract=off ${ARGN})
+  # Contraction is off so that a sum is rounded alike in every copy of a loop. Pointers that the compiler
+  # packs into vectors would take registers from the sums.
+  target_compile_options(${name} PRIVATE -g1 -ffp-contract=off -fno-tree-slp-vectorize ${ARGN})
 endfunction()
 
 function(add_kernel_build name)

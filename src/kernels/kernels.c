@@ -38,8 +38,8 @@ const struct kernel_set *kernel_set_at(int index) {
 #endif
 
 static bool head_is_covered(enum format format, int size) {
-    bool widens = format_layout(format).block_values == 1 || format == FORMAT_Q8_0 || format == FORMAT_Q4_0;
-    return widens && size > 0 && size <= MAX_HEAD_SIZE && size % HEAD_STEP == 0 &&
+    bool rounds = format_layout(format).block_values == 1 || format == FORMAT_Q8_0 || format == FORMAT_Q4_0;
+    return rounds && size > 0 && size <= MAX_HEAD_SIZE && size % HEAD_STEP == 0 &&
            size % format_layout(format).block_values == 0;
 }
 

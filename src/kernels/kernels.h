@@ -20,6 +20,7 @@ static inline const void *row_at(const struct rows *rows, int token, int head, i
 }
 
 // out = softmax(scale * query . keys + mask) . values. A cell whose mask is minus infinity may hold any bytes.
+// The factors of both products are rounded to 16-bit integers.
 struct attention {
     int streams, tokens, heads, kv_heads, cells, key_size, value_size;
     enum format key_format, value_format;
@@ -83,8 +84,9 @@ struct kernel_set {
     void (*join_series)(const struct series_join *join, struct worker *worker);
     void (*convolve)(const struct convolution *convolution, struct worker *worker);
 
-    // For measuring the machine's limits. The first two return how many operations they did.
+    // For measuring the machine's limits. The first three return how many operations they did.
     double (*spin_floats)(size_t rounds);
+    double (*spin_shorts)(size_t rounds);
     double (*spin_bytes)(size_t rounds);
     void (*read_memory)(const char *first, size_t size);
 };

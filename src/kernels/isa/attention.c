@@ -212,7 +212,7 @@ static void attend_tile(struct job *job, int tile, int next) {
         const char *nowhere = (const char *)&job->tile;
         job->tile.ahead = look_ahead && reads_whole_cells(job) ? share_of_tile(job, next, head, chances)
                                                                : (struct lookahead){nowhere, nowhere, 0, 0};
-        ISA(tile_load)(&job->tile, tile * TILE, job->first_head + head, job->stream);
+        ISA(tile_load)(&job->tile, tile * TILE, job->first_head + head, job->stream, rows);
         attend_rows(job, tile, head, cells);
     }
 }
@@ -280,19 +280,28 @@ static struct job job_with_scratch(const struct plan *plan, struct worker *worke
     const struct attention *attention = plan->attention;
     size_t rows = (size_t)plan->job_heads * (size_t)plan->job_tokens * (size_t)plan->group;
     size_t keys = TILE * key_words(attention), values = VALUE_HEIGHT * (size_t)attention->value_size;
-    size_t all_words = keys + values + rows * key_words(attention), softmax_bytes = rows * softmax_size(attention);
+    size_t factors = (size_t)MAX_HEAD_SIZE / RUN * TILE;
+    size_t all_words = 2 * factors + keys + values + rows * key_words(attention),
+           softmax_bytes = rows * softmax_size(attention);
     size_t pieces = plan->by_segment ? (size_t)blocks_of(plan) * (size_t)plan->segments : 0;
     uint32_t *scratch = worker_private(worker, (all_words + rows) * sizeof *scratch + 2 * softmax_bytes +
                                                    pieces * sizeof(struct piece));
+    uint32_t *codes = scratch + 2 * factors;
     char *softmaxes = (char *)(scratch + all_words);
     float *units = (float *)(softmaxes + 2 * softmax_bytes);
-    return (struct job){.plan = plan,
-                        .tile = {.attention = attention, .keys = scratch, .values = scratch + keys},
-                        .queries = scratch + keys + values,
-                        .running = softmaxes,
-                        .merged = softmaxes + softmax_bytes,
-                        .query_units = units,
-                        .pieces = (struct piece *)(units + rows)};
+    return (struct job){
+        .plan = plan,
+        .tile = {.attention = attention,
+                 .key_cells = {NULL, attention->keys.token_stride, (size_t)attention->key_size, (void *)scratch},
+                 .value_cells = {NULL, attention->values.token_stride, (size_t)attention->value_size,
+                                 (void *)(scratch + factors)},
+                 .keys = codes,
+                 .values = codes + keys},
+        .queries = codes + keys + values,
+        .running = softmaxes,
+        .merged = softmaxes + softmax_bytes,
+        .query_units = units,
+        .pieces = (struct piece *)(units + rows)};
 }
 
 // Only pieces with work in them become jobs, or all the work of a short sequence could land in one worker's run.

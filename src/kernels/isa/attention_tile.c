@@ -8,7 +8,7 @@
 enum {
     BLOCK_ROWS = 6, // times two vectors: all the sums that 16 registers hold
     MAX_VECTORS = 4,
-    STEPS = 4,      // of a product, unrolled,
+    STEPS = 4,      // of a product, unrolled
     ROW_SLOTS = 16, // GROUP_ROWS in whole vectors
 };
 
@@ -21,27 +21,22 @@ struct multiplication {
     struct tile *tile;
 };
 
-INLINE void store_sums(const size_t rows, const size_t vectors, const struct multiplication *m, size_t column,
+INLINE void store_total(const struct multiplication *m, const bool adds, size_t row, size_t column, ints total) {
+    float *out = m->out + row * m->out_stride + column;
+    floats unit = splat(m->row_units[row]);
+    if (adds)
+        store(out, fma_lanes(to_floats(total), unit, load(out) * m->keep[row]));
+    else
+        store(out, to_floats(total) * unit * load(m->column_units + column));
+}
+
+INLINE void store_sums(const size_t rows, const size_t vectors, const struct multiplication m, size_t column,
                        struct short_sums sums[][MAX_VECTORS]) {
-    const float *units = m->row_units, *column_units = m->column_units, *keep = m->keep;
-    const size_t stride = m->out_stride;
-    float *out = m->out + column;
-    if (keep) {
-        FOR_EACH(r, rows) {
-            floats unit = splat(units[r]), kept = splat(keep[r]);
-            FOR_EACH(v, vectors) {
-                float *at = out + r * stride + v * LANES;
-                store(at, fma_lanes(to_floats(total_of(sums[r][v])), unit, load(at) * kept));
-            }
-        }
-    } else {
-        FOR_EACH(r, rows) {
-            floats unit = splat(units[r]);
-            FOR_EACH(v, vectors)
-            store(out + r * stride + v * LANES,
-                  to_floats(total_of(sums[r][v])) * unit * load(column_units + column + v * LANES));
-        }
-    }
+    FOR_EACH (adds, 2)
+        if (adds == (m.keep != NULL))
+            FOR_EACH (r, rows)
+                FOR_EACH (v, vectors)
+                    store_total(&m, adds, r, column + v * LANES, total_of(sums[r][v]));
 }
 
 INLINE size_t fetches_per_steps(size_t rows) {
@@ -51,29 +46,36 @@ INLINE size_t fetches_per_steps(size_t rows) {
 // `column` is a multiple of the block's width.
 INLINE void multiply_block(const size_t rows, const size_t vectors, const struct multiplication *m, size_t column) {
     struct short_sums sums[BLOCK_ROWS][MAX_VECTORS];
-    FOR_EACH(r, rows)
-    FOR_EACH(v, vectors)
-    sums[r][v] = (struct short_sums){0};
-    const size_t depth = m->depth, height = m->height;
-    const uint32_t *right = m->right + strip_offset(column, height);
+    FOR_EACH (r, rows)
+        FOR_EACH (v, vectors)
+            sums[r][v] = (struct short_sums){0};
+    const char *left[BLOCK_ROWS], *right[MAX_VECTORS]; // of each row, and of each strip
+    const size_t strips = (size_t)ceil_div((int)vectors * LANES, STRIP);
+    FOR_EACH (r, rows)
+        left[r] = (const char *)(m->left + r * m->depth);
+    FOR_EACH (s, strips)
+        right[s] = (const char *)(m->right + strip_offset(column + s * STRIP, m->height));
     struct lookahead ahead = m->tile->ahead;
-    for (const uint32_t *left = m->left, *end = left + depth; left < end;) {
-        FOR_EACH(i, fetches_per_steps(rows))
-        fetch_some(&ahead);
-        UNROLLED
-        for (size_t k = 0; k < STEPS; k++, left++, right += STRIP) {
+    for (const char *end = left[0] + 4 * m->depth; left[0] < end;) {
+        FOR_EACH (i, fetches_per_steps(rows))
+            fetch_some(&ahead);
+        FOR_EACH (k, STEPS) {
             // The shorter side is the inner loop, and so the one that is held in registers.
-            FOR_EACH(outer, MAX(rows, vectors)) {
-                FOR_EACH(inner, MIN(rows, vectors)) {
+            FOR_EACH (outer, MAX(rows, vectors)) {
+                FOR_EACH (inner, MIN(rows, vectors)) {
                     size_t r = rows < vectors ? inner : outer, v = rows < vectors ? outer : inner;
-                    sums[r][v] = add_shorts(sums[r][v], splat_word(left[r * depth]),
-                                            (words)load(right + strip_offset(v * LANES, height)));
+                    const char *part = right[v * LANES / STRIP] + 4 * (k * STRIP + v * LANES % STRIP);
+                    sums[r][v] = add_shorts(sums[r][v], load_word(left[r] + 4 * k), (words)load(part));
                 }
             }
         }
+        FOR_EACH (r, rows)
+            left[r] = next_row(left[r], sizeof(uint32_t) * STEPS);
+        FOR_EACH (s, strips)
+            right[s] = next_row(right[s], (size_t)CACHE_LINE * STEPS);
     }
     m->tile->ahead = ahead;
-    store_sums(rows, vectors, m, column, sums);
+    store_sums(rows, vectors, *m, column, sums);
 }
 
 INLINE size_t block_vectors(size_t rows) {
@@ -82,6 +84,8 @@ INLINE size_t block_vectors(size_t rows) {
 
 int ISA(tile_fetches)(const struct attention *attention, int rows) {
     int vectors = (attention->key_size + attention->value_size) * TILE_WORDS / LANES;
+    if (is_direct(rows))
+        return vectors / MEASURED_PER_FETCH + vectors / USED_PER_FETCH;
     size_t most = (size_t)MIN(rows, BLOCK_ROWS);
     int passes = ceil_div(rows, BLOCK_ROWS), each = (int)fetches_per_steps(most);
     return vectors / MEASURED_PER_FETCH + vectors / ROUNDED_PER_FETCH +
@@ -108,10 +112,26 @@ MULTIPLIER(4)
 MULTIPLIER(5)
 MULTIPLIER(6)
 
+static void multiply_directly(size_t rows, const struct multiplication *m) {
+    ints totals[MAX_HEAD_SIZE / LANES][DIRECT_ROWS];
+    struct direct_product product = {.totals = totals};
+    for (size_t r = 0; r < DIRECT_ROWS; r++)
+        product.left[r] = m->left + MIN(r, rows - 1) * m->depth;
+    (m->keep ? ISA(multiply_values) : ISA(multiply_keys))(m->tile, &product);
+    const struct multiplication copy = *m;
+    for (size_t r = 0; r < rows; r++)
+        for (size_t column = 0; column < copy.columns; column += LANES)
+            store_total(&copy, copy.keep, r, column, totals[column / LANES][r]);
+}
+
 // Moves `m` along the rows.
 INLINE void multiply(size_t rows, struct multiplication *m) {
     static __typeof__(multiply_1) *const multipliers[BLOCK_ROWS] = {multiply_1, multiply_2, multiply_3,
                                                                     multiply_4, multiply_5, multiply_6};
+    if (m->tile->direct) {
+        multiply_directly(rows, m);
+        return;
+    }
     for (size_t count; rows > 0; rows -= count) {
         count = rows > BLOCK_ROWS ? (rows + 1) / 2 : rows;
         multipliers[count - 1](m);
@@ -146,8 +166,8 @@ struct weighing {
 // Folds the vector of each of LANES rows. Lanes past the last row repeat it.
 INLINE floats fold_rows(const struct weighing *w, size_t first, size_t rows, enum fold fold) {
     words lanes[LANES];
-    FOR_EACH(i, LANES)
-    lanes[i] = w->lanes[MIN(first + MIN(i, GROUP_ROWS - 1), rows - 1)];
+    FOR_EACH (i, LANES)
+        lanes[i] = w->lanes[MIN(first + MIN(i, GROUP_ROWS - 1), rows - 1)];
     return (floats)fold_across(lanes, fold);
 }
 
@@ -157,8 +177,8 @@ INLINE void raise_tops(struct weighing *w, const struct row_group *group, size_t
         if (group->masks[r])
             apply_mask(w->scores[r], group->masks[r]);
         floats high = load(w->scores[r]);
-        FOR_EACH(i, TILE / LANES - 1)
-        high = larger(high, load(w->scores[r] + (i + 1) * LANES));
+        FOR_EACH (i, TILE / LANES - 1)
+            high = larger(high, load(w->scores[r] + (i + 1) * LANES));
         w->lanes[r] = (words)high;
     }
     for (size_t first = 0; first < rows; first += LANES) {
@@ -171,7 +191,7 @@ INLINE void raise_tops(struct weighing *w, const struct row_group *group, size_t
 // A masked cell's weight is zero, but its unit may be NaN.
 INLINE void weigh_row(struct weighing *w, size_t r, struct softmax *softmax, const float *units, const bool masked) {
     floats top = splat(w->tops[r]), total = load(softmax->total) * w->keep[r], squares = splat(0);
-    FOR_EACH(i, TILE / LANES) {
+    FOR_EACH (i, TILE / LANES) {
         floats scores = load(w->scores[r] + i * LANES), weights = power_of_two(scores - top);
         total += weights;
         weights *= load(units + i * LANES);
@@ -195,7 +215,7 @@ INLINE void round_weights(struct weighing *w, size_t rows) {
     }
     for (size_t r = 0; r < rows; r++) {
         floats factor = splat(w->factors[r]);
-        FOR_EACH(i, TILE_WORDS / LANES) {
+        FOR_EACH (i, TILE_WORDS / LANES) {
             const float *low = w->scores[r] + i * LANES / STRIP * RUN + i * LANES % STRIP;
             store(w->codes[r] + i * LANES, (floats)round_pair(load(low), factor, load(low + STRIP), factor));
         }

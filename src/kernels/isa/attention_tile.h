@@ -9,6 +9,7 @@
 enum {
     TILE = ATTENTION_TILE,
     GROUP_ROWS = 12, // share the steps across lanes that a softmax needs
+    DIRECT_ROWS = 4, // up to here, keeping a tile's codes is not worth it
     HALF_MINUS_INFINITY = 0xfc00,
     // A word holds two codes: of each run of RUN numbers, the nth and the one STRIP later.
     STRIP = HEAD_STEP,
@@ -37,11 +38,21 @@ struct lookahead {
     size_t key_step, value_step;
 };
 
+// The keys or the values of a tile.
+struct cells {
+    const char *first;
+    size_t stride, size;
+    // What turns a cell's numbers into codes: one float, or for each quantized block a ratio in both halves of a word.
+    uint32_t (*factors)[TILE];
+};
+
 // A unit is what a code of 1 stands for. It is NaN for a cell that holds anything but finite numbers.
 struct tile {
     _Alignas(CACHE_LINE) float key_units[TILE];
     float value_units[TILE];
     const struct attention *attention;
+    struct cells key_cells, value_cells;
+    bool direct;      // the codes are used as they are made, and not kept in the next two
     uint32_t *keys;   // [strip of cells][word of components][cell]
     uint32_t *values; // [strip of components][word of cells][component]
     struct lookahead ahead;
@@ -55,6 +66,11 @@ struct row_group {
     char *softmaxes;
     const uint16_t *masks[GROUP_ROWS]; // this tile's part; NULL if it is all zero
 };
+
+// With narrower vectors, the extra loads of a direct product cost more than it saves.
+INLINE bool is_direct(int rows) {
+    return LANES == STRIP && rows <= DIRECT_ROWS;
+}
 
 INLINE size_t key_words(const struct attention *attention) {
     return (size_t)ceil_div(attention->key_size, RUN) * STRIP;
@@ -83,17 +99,29 @@ INLINE words round_pair(floats low, floats low_factor, floats high, floats high_
 INLINE void fetch_some(struct lookahead *ahead) {
     prefetch_stream(ahead->keys);
     prefetch_stream(ahead->values);
-    ahead->keys += ahead->key_step;
-    ahead->values += ahead->value_step;
+    ahead->keys = next_row(ahead->keys, ahead->key_step);
+    ahead->values = next_row(ahead->values, ahead->value_step);
 }
 
-// How many vectors of codes are measured, and rounded, for each call of fetch_some.
-enum { MEASURED_PER_FETCH = 8 * STRIP / LANES, ROUNDED_PER_FETCH = 4 * STRIP / LANES };
+// How many vectors of codes are measured, rounded, or used directly for each call of fetch_some.
+enum {
+    MEASURED_PER_FETCH = 8 * STRIP / LANES,
+    ROUNDED_PER_FETCH = 4 * STRIP / LANES,
+    USED_PER_FETCH = 2 * STRIP / LANES
+};
+
+// The left side of a direct product, and its sums. Spare rows repeat the last.
+struct direct_product {
+    const uint32_t *left[DIRECT_ROWS];
+    ints (*totals)[DIRECT_ROWS]; // for each LANES columns
+};
 
 // Writes key_words() words and returns their unit, which includes the attention's scale.
 float ISA(round_query)(const struct attention *attention, uint32_t *out, const float *query);
-// Rounds the keys and values of the tile that starts at `cell`.
-void ISA(tile_load)(struct tile *tile, int cell, int head, int stream);
+// Prepares the tile that starts at `cell` for this many rows.
+void ISA(tile_load)(struct tile *tile, int cell, int head, int stream, int rows);
+void ISA(multiply_keys)(struct tile *tile, const struct direct_product *product);
+void ISA(multiply_values)(struct tile *tile, const struct direct_product *product);
 void ISA(tile_attend)(struct tile *tile, const struct row_group *group);
 // About how often the work on one tile with this many rows calls fetch_some.
 int ISA(tile_fetches)(const struct attention *attention, int rows);

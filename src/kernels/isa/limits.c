@@ -16,6 +16,22 @@ double ISA(spin_floats)(size_t rounds) {
     return 2.0 * LANES * CHAINS * (double)rounds;
 }
 
+double ISA(spin_shorts)(size_t rounds) {
+    struct short_sums sums[CHAINS] = {0};
+    words factor = splat_word(0);
+    for (size_t round = 0; round < rounds; round++) {
+        FOR_EACH (i, CHAINS) {
+            KEEP_COMPUTING(factor);
+            sums[i] = add_shorts(sums[i], factor, factor);
+        }
+    }
+    FOR_EACH (i, CHAINS) {
+        ints total = total_of(sums[i]);
+        KEEP_COMPUTING(total);
+    }
+    return 4.0 * LANES * CHAINS * (double)rounds;
+}
+
 double ISA(spin_bytes)(size_t rounds) {
     ints sums[CHAINS] = {0};
     words factor = splat_word(1);

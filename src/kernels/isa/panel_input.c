@@ -6,17 +6,17 @@ enum { BLOCKS = CHUNK / BLOCK, SLOTS = BLOCKS > LANES ? BLOCKS : LANES };
 // The largest size among some numbers, in each lane. Sizes are compared as integers, which puts NaN above all else.
 INLINE words sizes_of(const float *input, const size_t count) {
     words top = (words)magnitude(load(input));
-    FOR_EACH(i, count / LANES - 1)
-    top = larger_words(top, (words)magnitude(load(input + (i + 1) * LANES)));
+    FOR_EACH (i, count / LANES - 1)
+        top = larger_words(top, (words)magnitude(load(input + (i + 1) * LANES)));
     return top;
 }
 
 // Folds each of `count` vectors into one 32-bit number. `out` has room for whole vectors.
 INLINE void fold_each(void *out, const words *vectors, const size_t count, enum fold fold) {
-    FOR_EACH(group, (count + LANES - 1) / LANES) {
+    FOR_EACH (group, (count + LANES - 1) / LANES) {
         words some[LANES];
-        FOR_EACH(i, LANES)
-        some[i] = vectors[(group * LANES + i) % count];
+        FOR_EACH (i, LANES)
+            some[i] = vectors[(group * LANES + i) % count];
         store((words *)out + group, (floats)fold_across(some, fold));
     }
 }
@@ -35,8 +35,8 @@ INLINE ints codes_of(const float *input, float inverse, float limit) {
 INLINE void measure_blocks(struct input_chunk *out, float *inverses, const float *input, size_t blocks, float limit) {
     words sizes[BLOCKS];
     _Alignas(CACHE_LINE) float tops[SLOTS];
-    FOR_EACH(block, BLOCKS)
-    sizes[block] = block < blocks ? sizes_of(input + block * BLOCK, BLOCK) : (words){0};
+    FOR_EACH (block, BLOCKS)
+        sizes[block] = block < blocks ? sizes_of(input + block * BLOCK, BLOCK) : (words){0};
     fold_each(tops, sizes, BLOCKS, LARGEST_WORD);
     for (size_t first = 0; first < BLOCKS; first += LANES) {
         floats top = load(tops + first);
@@ -49,7 +49,7 @@ INLINE void measure_blocks(struct input_chunk *out, float *inverses, const float
 // Returns the sums of the codes in each lane.
 INLINE words round_to_bytes(char *out, const float *input, const size_t count, float inverse) {
     ints sums = {0};
-    FOR_EACH(i, count / LANES) {
+    FOR_EACH (i, count / LANES) {
         ints codes = codes_of(input + i * LANES, inverse, INT8_MAX);
         store_bytes(out + i * LANES, codes);
         sums += codes;
@@ -78,7 +78,7 @@ static void round_byte_blocks(struct input_chunk *out, const float *input, size_
     words sums[BLOCKS];
     _Alignas(CACHE_LINE) int32_t totals[SLOTS];
     measure_blocks(out, inverses, input, columns / BLOCK, INT8_MAX);
-    FOR_EACH(block, BLOCKS) {
+    FOR_EACH (block, BLOCKS) {
         size_t first = block * BLOCK;
         sums[block] =
             first < columns ? round_to_bytes(out->codes + first, input + first, BLOCK, inverses[block]) : (words){0};
@@ -96,11 +96,11 @@ INLINE void round_groups(struct input_chunk *out, const float *input, const size
     fold_each(&top, sizes, 1, LARGEST_WORD);
     out->scales[0] = top[0] / INT8_MAX + top[0] * 0;
     float inverse = inverse_of(top, INT8_MAX)[0];
-    FOR_EACH(i, CHUNK / group)
-    sums[i] = round_to_bytes(out->codes + i * group, input + i * group, group, inverse);
+    FOR_EACH (i, CHUNK / group)
+        sums[i] = round_to_bytes(out->codes + i * group, input + i * group, group, inverse);
     fold_each(totals, sums, CHUNK / group, SUM_OF_WORDS);
-    FOR_EACH(i, CHUNK / group)
-    out->sums[split_order(i)] = (int16_t)totals[i];
+    FOR_EACH (i, CHUNK / group)
+        out->sums[split_order(i)] = (int16_t)totals[i];
 }
 
 void ISA(round_input)(enum format format, struct input_chunk *out, const float *input, size_t columns) {

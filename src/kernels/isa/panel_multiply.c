@@ -17,7 +17,9 @@ struct operands {
     floats (*sums)[SIDES];
 };
 
-#define FOR_EACH_SUM(operands, t, s) FOR_EACH(t, (operands)->count) FOR_EACH(s, SIDES)
+#define FOR_EACH_SUM(operands, t, s)                                                                                   \
+    FOR_EACH (t, (operands)->count)                                                                                    \
+        FOR_EACH (s, SIDES)
 
 INLINE words input_word(const struct operands *o, size_t input, size_t step) {
     return load_word(o->inputs[input]->codes + 4 * step);
@@ -57,7 +59,6 @@ INLINE void dot_steps(const struct operands *o, ints partial[][SIDES], size_t fi
 }
 
 INLINE void block_totals(enum format format, const struct operands *o, ints total[][SIDES], size_t block) {
-    const size_t run = safe_steps(format, BLOCK / 4);
     if (method_of(format) == BY_SHORTS) {
         clear(o, total);
         dot_steps(o, total, block * (BLOCK / 2), BLOCK / 2, true);
@@ -69,7 +70,8 @@ INLINE void block_totals(enum format format, const struct operands *o, ints tota
         dot_steps(o, total, block * (BLOCK / 4), BLOCK / 4, false);
         return;
     }
-    FOR_EACH(part, BLOCK / 4 / run) {
+    const size_t run = safe_steps(format, BLOCK / 4);
+    FOR_EACH (part, BLOCK / 4 / run) {
         ints partial[MAX_INPUTS][SIDES];
         clear(o, partial);
         dot_steps(o, partial, block * (BLOCK / 4) + part * run, run, false);

@@ -64,12 +64,12 @@ INLINE words odd_bytes(words x) {
 }
 
 INLINE void unpack_floats(struct side *side, size_t block) {
-    FOR_EACH(i, BLOCK / 4) {
+    FOR_EACH (i, BLOCK / 4) {
         words columns[4];
         fetch_ahead(side, 16 * i, 16);
         read_words(columns, side, 16 * i);
-        FOR_EACH(j, 4)
-        side->panel->codes[block * BLOCK + 4 * i + j][side->index] = columns[j];
+        FOR_EACH (j, 4)
+            side->panel->codes[block * BLOCK + 4 * i + j][side->index] = columns[j];
     }
 }
 

@@ -9,6 +9,7 @@ const struct kernel_set ISA(kernel_set) = {
     .join_series = ISA(join_series),
     .convolve = ISA(convolve),
     .spin_floats = ISA(spin_floats),
+    .spin_shorts = ISA(spin_shorts),
     .spin_bytes = ISA(spin_bytes),
     .read_memory = ISA(read_memory),
 };

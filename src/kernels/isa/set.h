@@ -10,5 +10,6 @@ void ISA(recur)(const struct recurrence *recurrence, struct worker *worker);
 void ISA(join_series)(const struct series_join *join, struct worker *worker);
 void ISA(convolve)(const struct convolution *convolution, struct worker *worker);
 double ISA(spin_floats)(size_t rounds);
+double ISA(spin_shorts)(size_t rounds);
 double ISA(spin_bytes)(size_t rounds);
 void ISA(read_memory)(const char *first, size_t size);

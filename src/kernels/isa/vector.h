@@ -99,18 +99,18 @@ INLINE words load_word(const void *source) {
 
 // Afterwards lane j of vector i holds what lane i of vector j did.
 INLINE void transpose(words vectors[LANES]) {
-    FOR_EACH(level, LANE_BITS)
-    FOR_EACH(i, LANES)
-    if (!(i >> level & 1))
-        exchange(vectors + i, vectors + i + (1U << level), 1U << level);
+    FOR_EACH (level, LANE_BITS)
+        FOR_EACH (i, LANES)
+            if (!(i >> level & 1))
+                exchange(vectors + i, vectors + i + (1U << level), 1U << level);
 }
 
 enum fold { SUM_OF_FLOATS, SUM_OF_WORDS, LARGEST_FLOAT, LARGEST_WORD, LARGEST_SHORTS };
 
 // Lane i of the result combines all lanes of vector i, in an order that does not depend on i. The vectors are scratch.
 INLINE words fold_across(words vectors[LANES], const enum fold fold) {
-    FOR_EACH(level, LANE_BITS) {
-        FOR_EACH(i, (size_t)LANES / 2 >> level) {
+    FOR_EACH (level, LANE_BITS) {
+        FOR_EACH (i, (size_t)LANES / 2 >> level) {
             words a = vectors[2 * i], b = vectors[2 * i + 1];
             exchange(&a, &b, 1U << level);
             vectors[i] = fold == SUM_OF_FLOATS   ? (words)((floats)a + (floats)b)
