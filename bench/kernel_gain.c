@@ -6,12 +6,12 @@
 #include <math.h>
 #include <string.h>
 
-enum { ROUNDS = 3, MAX_CASES = 16 };
+enum { ROUNDS = 2, MAX_CASES = 16 };
 
 static const struct {
     const char *name;
     int tokens, batches;
-} stages[] = {{"prefill", 256, 1}, {"turn", 40, 1}, {"generation", 1, 12}};
+} stages[] = {{"prefill", 512, 1}, {"turn", 40, 1}, {"generation", 1, 12}};
 
 struct filter {
     ggml_backend_sched_eval_callback hook;
@@ -55,6 +55,7 @@ int main(int argc, char **argv) {
     if (cases < 2 || cases > MAX_CASES)
         give_up("usage: kernel_gain MODEL THREADS OPS...");
     struct llama_context_params params = llama_context_default_params();
+    params.n_ctx = 1024;
     params.n_threads = params.n_threads_batch = MAX((int)strtol(argv[2], NULL, 10), 1);
     struct hooked_model model = hooked_model_load(argv[1], &params, true);
     struct filter filter = {params.cb_eval, params.cb_eval_user_data, ""};

@@ -15,7 +15,7 @@
 #include <string.h>
 
 static const struct kernel_rule *const rules[] = {&attention_rule, &product_rule,     &expert_rule, &delta_rule,
-                                                  &mamba_rule,     &convolution_rule, &join_rule,   &fetch_rule};
+                                                  &mamba_rule,     &convolution_rule, &join_rule};
 
 // A custom node's own parameters come first. After them we keep the rule's index and the node's old parameters.
 enum { RULE_SLOT = 7, KEPT_SLOT = 8 };

@@ -1,11 +1,8 @@
-// The rules for the nodes of recurrent layers: the two kinds of step, the convolution and its input, and the copy that
-// fetches a state. Engines differ in how they make the steps' nodes, so the examples go by each function's type.
+// The rules for the nodes of recurrent layers: the two kinds of step, and the convolution with its input.
+// Engines differ in how they make the steps' nodes, so the examples go by each function's type.
 #include "engine/kernel_rule.h"
 
 #include "base/memory.h"
-
-#include <assert.h>
-#include <string.h>
 
 typedef struct ggml_tensor *tensor;
 
@@ -162,30 +159,6 @@ static void run_join(const struct ggml_tensor *node, const union node_params *pa
                             worker);
 }
 
-enum { COPY_PIECE = 64 << 10 }; // bytes; the engine copies a whole row on one thread, and a state is megabytes
-
-static bool accepts_fetch(const struct ggml_tensor *node, const union node_params *params) {
-    (void)params;
-    return node_has_only(node, 2, 0) && sources_are_floats(node, 1) && node->nb[1] > COPY_PIECE &&
-           ggml_is_matrix(node) && ggml_is_matrix(node->src[0]) && is_index_list(node->src[1], node->ne[1]);
-}
-
-static void run_fetch(const struct ggml_tensor *node, const union node_params *params, struct kernel_state *state,
-                      struct worker *worker) {
-    (void)params;
-    (void)state;
-    const struct ggml_tensor *table = node->src[0];
-    size_t size = node->nb[1], pieces = (size + COPY_PIECE - 1) / COPY_PIECE;
-    for (struct jobs jobs = jobs_begin(worker, (size_t)node->ne[1] * pieces); jobs_next(worker, &jobs);) {
-        size_t row = jobs.current / pieces, start = jobs.current % pieces * COPY_PIECE;
-        int32_t source = ((const int32_t *)node->src[1]->data)[row];
-        assert(source >= 0 && source < table->ne[1]);
-        memcpy((char *)node->data + row * size + start,
-               (const char *)table->data + (size_t)source * table->nb[1] + start, MIN(COPY_PIECE, size - start));
-    }
-    worker_finish(worker);
-}
-
 enum { SIZE = 16, HEADS = 4, KEY_HEADS = 2, TOKENS = 3, SEQUENCES = 2, SLOTS = 3 };
 
 // `function` if its arguments after the context are these, else NULL.
@@ -246,11 +219,6 @@ static tensor join_example(struct ggml_context *context, int index) {
                      : ggml_concat(context, ggml_new_tensor_3d(context, GGML_TYPE_F32, 2, SIZE, SEQUENCES), news, 0);
 }
 
-static tensor fetch_example(struct ggml_context *context, int index) {
-    tensor table = ggml_new_tensor_2d(context, GGML_TYPE_F32, COPY_PIECE / sizeof(float) + 1, SLOTS);
-    return index > 0 ? NULL : ggml_get_rows(context, table, ggml_new_tensor_1d(context, GGML_TYPE_I32, SEQUENCES));
-}
-
 #define ROUNDING 1e-4F // both sides compute in floats
 const struct kernel_rule delta_rule = {"DeltaNet", GGML_OP_GATED_DELTA_NET, accepts_delta,
                                        run_delta,  delta_example,           ROUNDING};
@@ -258,4 +226,3 @@ const struct kernel_rule mamba_rule = {"Mamba-2", GGML_OP_SSM_SCAN, accepts_mamb
 const struct kernel_rule convolution_rule = {"convolution",   GGML_OP_SSM_CONV,    accepts_convolution,
                                              run_convolution, convolution_example, ROUNDING};
 const struct kernel_rule join_rule = {"transposition", GGML_OP_CONCAT, accepts_join, run_join, join_example, 0};
-const struct kernel_rule fetch_rule = {"state copy", GGML_OP_GET_ROWS, accepts_fetch, run_fetch, fetch_example, 0};

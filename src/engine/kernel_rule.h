@@ -33,7 +33,7 @@ struct kernel_rule {
 };
 
 extern const struct kernel_rule attention_rule, product_rule, expert_rule;
-extern const struct kernel_rule delta_rule, mamba_rule, convolution_rule, join_rule, fetch_rule;
+extern const struct kernel_rule delta_rule, mamba_rule, convolution_rule, join_rule;
 
 // FORMAT_COUNT if the kernels have no such format.
 enum format kernel_format(enum ggml_type type);

@@ -88,6 +88,11 @@ struct jobs jobs_begin(struct worker *worker, size_t total) {
     return (struct jobs){.total = total, .upcoming = first, .run_end = MIN(first + length, total)};
 }
 
+struct jobs jobs_begin_evenly(const struct worker *worker, size_t total) {
+    size_t index = (size_t)worker->index, count = (size_t)worker->count, end = total * (index + 1) / count;
+    return (struct jobs){.total = end, .upcoming = total * index / count, .run_end = end};
+}
+
 static void claim_run(struct worker *worker, struct jobs *jobs) {
     _Atomic size_t *claimed = &worker->team->claimed[worker->phase];
     size_t fixed = run_length(worker, jobs->total) * (size_t)worker->count;

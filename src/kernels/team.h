@@ -37,6 +37,9 @@ void *worker_private(struct worker *worker, size_t size);
 
 // One queue for each phase: for (struct jobs jobs = jobs_begin(worker, n); jobs_next(worker, &jobs);)
 struct jobs jobs_begin(struct worker *worker, size_t total);
+// The same jobs in one equal run for each worker, as the engine splits a copy. This is for equal jobs so light that it
+// matters more which core's cache holds their memory.
+struct jobs jobs_begin_evenly(const struct worker *worker, size_t total);
 bool jobs_next(struct worker *worker, struct jobs *jobs);
 
 // Ends a phase: returns once every worker has called it.

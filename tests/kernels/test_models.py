@@ -37,7 +37,6 @@ def test_every_kernel_passes_its_check_against_the_engine():
         "Mamba-2",
         "convolution",
         "transposition",
-        "state copy",
     ]
 
 

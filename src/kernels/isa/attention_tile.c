@@ -49,14 +49,10 @@ INLINE void multiply_block(const size_t rows, const size_t vectors, const struct
     FOR_EACH (r, rows)
         FOR_EACH (v, vectors)
             sums[r][v] = (struct short_sums){0};
-    const char *left[BLOCK_ROWS], *right[MAX_VECTORS]; // of each row, and of each strip
-    const size_t strips = (size_t)ceil_div((int)vectors * LANES, STRIP);
-    FOR_EACH (r, rows)
-        left[r] = (const char *)(m->left + r * m->depth);
-    FOR_EACH (s, strips)
-        right[s] = (const char *)(m->right + strip_offset(column + s * STRIP, m->height));
+    const size_t depth = m->depth, height = m->height;
+    const uint32_t *right = m->right + strip_offset(column, height);
     struct lookahead ahead = m->tile->ahead;
-    for (const char *end = left[0] + 4 * m->depth; left[0] < end;) {
+    for (const uint32_t *left = m->left, *end = left + depth; left < end;) {
         FOR_EACH (i, fetches_per_steps(rows))
             fetch_some(&ahead);
         FOR_EACH (k, STEPS) {
@@ -64,15 +60,13 @@ INLINE void multiply_block(const size_t rows, const size_t vectors, const struct
             FOR_EACH (outer, MAX(rows, vectors)) {
                 FOR_EACH (inner, MIN(rows, vectors)) {
                     size_t r = rows < vectors ? inner : outer, v = rows < vectors ? outer : inner;
-                    const char *part = right[v * LANES / STRIP] + 4 * (k * STRIP + v * LANES % STRIP);
-                    sums[r][v] = add_shorts(sums[r][v], load_word(left[r] + 4 * k), (words)load(part));
+                    sums[r][v] = add_shorts(sums[r][v], splat_word(left[r * depth]),
+                                            (words)load(right + strip_offset(v * LANES, height)));
                 }
             }
+            left = (const uint32_t *)next_row((const char *)left, sizeof *left);
+            right = (const uint32_t *)next_row((const char *)right, CACHE_LINE);
         }
-        FOR_EACH (r, rows)
-            left[r] = next_row(left[r], sizeof(uint32_t) * STEPS);
-        FOR_EACH (s, strips)
-            right[s] = next_row(right[s], (size_t)CACHE_LINE * STEPS);
     }
     m->tile->ahead = ahead;
     store_sums(rows, vectors, *m, column, sums);

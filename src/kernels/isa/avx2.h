@@ -115,6 +115,12 @@ INLINE ints dot_shorts(ints sum, words a, words b) {
     return (ints)_mm256_add_epi32((__m256i)sum, _mm256_madd_epi16((__m256i)a, (__m256i)b));
 }
 
+INLINE struct short_sums add_shorts(struct short_sums sums, words a, words b) {
+    ints total = dot_shorts(sums.total, a, b);
+    KEEP_IN_REGISTER(total);
+    return (struct short_sums){total};
+}
+
 INLINE ints dot_bytes(ints partial, words a, words b) {
     return (ints)((shorts)partial + (shorts)_mm256_maddubs_epi16((__m256i)a, (__m256i)b));
 }

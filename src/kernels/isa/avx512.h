@@ -107,6 +107,13 @@ INLINE ints dot_shorts(ints sum, words a, words b) {
     return (ints)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
 }
 
+// Spelled out, because GCC copies the sums of the intrinsic, and with 24 of them runs out of registers.
+INLINE struct short_sums add_shorts(struct short_sums sums, words a, words b) {
+    ints total = sums.total;
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(total) : "v"(a), "v"(b));
+    return (struct short_sums){total};
+}
+
 INLINE ints dot_bytes(ints partial, words a, words b) {
     return (ints)_mm512_dpbusd_epi32((__m512i)partial, (__m512i)a, (__m512i)b);
 }

@@ -9,6 +9,9 @@
 
 enum { JOB_ROWS = 32, ROWS = RECURRENCE_ROWS }; // 32 rows of 128 fill half of the first-level cache
 
+enum { ROWS_AHEAD = 12 }; // of a state that comes from memory
+enum { FEW_TOKENS = 8 };  // up to here, moving the state takes longer than the arithmetic
+
 // One token's pass over the rows of a job.
 struct step {
     const float *from, *key, *query, *next_key;
@@ -23,6 +26,8 @@ INLINE void update_rows(struct step *step, size_t first, const bool recall) {
     const size_t size = step->size;
     const float *from = step->from + first * size, *key = step->key, *query = step->query, *next_key = step->next_key;
     float *to = step->to + first * size;
+    if (from != to)
+        prefetch_bytes(from + ROWS_AHEAD * size, ROWS * size * sizeof *from);
     floats decay = splat(step->decay), outputs[ROWS] = {0}, recalls[ROWS] = {0}, strengths[ROWS];
     UNROLLED
     for (size_t r = 0; r < ROWS; r++)
@@ -111,8 +116,9 @@ static void run_job(const struct recurrence *r, int sequence, int head, size_t f
 void ISA(recur)(const struct recurrence *recurrence, struct worker *worker) {
     unsigned saved = flush_denormals();
     size_t parts = (size_t)ceil_div(recurrence->value_size, JOB_ROWS), heads = (size_t)recurrence->heads;
-    for (struct jobs jobs = jobs_begin(worker, (size_t)recurrence->sequences * heads * parts);
-         jobs_next(worker, &jobs);)
+    size_t total = (size_t)recurrence->sequences * heads * parts;
+    struct jobs jobs = recurrence->tokens <= FEW_TOKENS ? jobs_begin_evenly(worker, total) : jobs_begin(worker, total);
+    while (jobs_next(worker, &jobs))
         run_job(recurrence, (int)(jobs.current / parts / heads), (int)(jobs.current / parts % heads),
                 jobs.current % parts * JOB_ROWS);
     worker_finish(worker);

@@ -14,17 +14,10 @@ INLINE __m256i load_two_rows(const char *low, const char *high) {
     return _mm256_inserti128_si256(_mm256_castsi128_si256(load_16_bytes(low)), load_16_bytes(high), 1);
 }
 
-INLINE ints dot_shorts(ints sum, words a, words b);
-
 struct short_sums {
     ints total;
 };
 
-INLINE struct short_sums add_shorts(struct short_sums sums, words a, words b) {
-    ints total = dot_shorts(sums.total, a, b);
-    KEEP_IN_REGISTER(total);
-    return (struct short_sums){total};
-}
 INLINE ints total_of(struct short_sums sums) {
     return sums.total;
 }
