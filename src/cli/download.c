@@ -4,6 +4,7 @@
 #include <curl/curl.h>
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -109,6 +110,9 @@ static bool prepare(struct transfer *transfer) {
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, transfer);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    const char *authorities = getenv("SSL_CERT_FILE"); // as huggingface_hub does; libcurl itself does not read it
+    if (authorities && *authorities)
+        curl_easy_setopt(curl, CURLOPT_CAINFO, authorities);
     if (transfer->download->token) {
         curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
         curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, transfer->download->token);
@@ -135,6 +139,10 @@ static bool perform(struct transfer *transfer) {
         return code == CURLE_OK;
     if (code == CURLE_HTTP_RETURNED_ERROR)
         return fail_with_status(transfer);
+    if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE)
+        return fail(transfer->error, ERROR_INVALID,
+                    "the server's certificate cannot be verified; SSL_CERT_FILE must name a PEM file of the "
+                    "authorities to trust, or be unset to trust the system's");
     return fail(transfer->error, ERROR_UNAVAILABLE, "the transfer from the Hub failed: %s", curl_easy_strerror(code));
 }
 

@@ -4,9 +4,7 @@
 #include <event2/bufferevent_ssl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <openssl/err.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 
 #include "base/log.h"
@@ -69,30 +67,6 @@ static struct bufferevent *new_stream(struct event_base *base, void *argument) {
     return stream;
 }
 
-static bool tls_failure(const char *flag, const char *path, struct error *error) {
-    unsigned long code = ERR_get_error();
-    const char *reason = ERR_SYSTEM_ERROR(code) ? strerror(ERR_GET_REASON(code)) : ERR_reason_error_string(code);
-    return fail(error, ERROR_INVALID, "%s: cannot use %s: %s", flag, path, reason ? reason : "not a PEM file");
-}
-
-static bool set_up_tls(struct http_server *server, struct error *error) {
-    const char *key = server->options.ssl_key_file;
-    const char *certificate = server->options.ssl_cert_file;
-    if (!key && !certificate)
-        return true;
-    if (!key || !certificate)
-        return fail(error, ERROR_INVALID, "--ssl-key-file and --ssl-cert-file must be given together");
-    server->tls = SSL_CTX_new(TLS_server_method());
-    if (!server->tls)
-        return fail(error, ERROR_INTERNAL, "cannot start OpenSSL");
-    SSL_CTX_set_min_proto_version(server->tls, TLS1_2_VERSION);
-    if (SSL_CTX_use_certificate_chain_file(server->tls, certificate) != 1)
-        return tls_failure("--ssl-cert-file", certificate, error);
-    if (SSL_CTX_use_PrivateKey_file(server->tls, key, SSL_FILETYPE_PEM) != 1 || !SSL_CTX_check_private_key(server->tls))
-        return tls_failure("--ssl-key-file", key, error);
-    return true;
-}
-
 // Raises the limit on open files as far as we need and may.
 static int affordable_connections(void) {
     const rlim_t spare = REFUSED_CONNECTIONS + RESERVED_FILES;
@@ -107,5 +81,5 @@ static int affordable_connections(void) {
 bool connections_set_up(struct http_server *server, struct error *error) {
     server->connection_limit = affordable_connections();
     evhttp_set_bevcb(server->http, new_stream, server);
-    return set_up_tls(server, error);
+    return tls_set_up(server, error);
 }

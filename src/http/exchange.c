@@ -78,8 +78,8 @@ static void watch_connection(struct http_exchange *exchange) {
     bufferevent_getcb(stream, NULL, &on_write, &on_event, &connection);
     bufferevent_setcb(stream, NULL, on_write, on_event, connection);
     bufferevent_setwatermark(stream, EV_READ, 0, MAX_EARLY_BYTES);
-    set_timeouts(exchange, true);
     bufferevent_enable(stream, EV_READ);
+    set_timeouts(exchange, true); // only now: a disabled event keeps its timeout, and the next byte would restart it
     evhttp_connection_set_closecb(connection, on_closed, exchange);
     backlog_note_request(exchange->server, connection, false);
     evhttp_request_set_on_complete_cb(exchange->request, on_sent, exchange);
@@ -162,10 +162,22 @@ static const char *method_name(enum evhttp_cmd_type method) {
     }
 }
 
+// evhttp drops the whole query if one argument has no name or no "=", so those are left out or completed first.
+static void parse_query(const char *query, struct evkeyvalq *arguments) {
+    struct buffer tidy = {0};
+    while (query && *query) {
+        size_t size = strcspn(query, "&");
+        if (size && *query != '=')
+            buffer_printf(&tidy, "%.*s%s&", (int)size, query, memchr(query, '=', size) ? "" : "=");
+        query += size + (query[size] == '&');
+    }
+    evhttp_parse_query_str(buffer_text(&tidy).data, arguments);
+    buffer_free(&tidy);
+}
+
 struct http_exchange *exchange_new(struct http_server *server, struct evhttp_request *request) {
     const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(request);
     const char *path = evhttp_uri_get_path(uri);
-    const char *query = evhttp_uri_get_query(uri);
     struct http_exchange *exchange = alloc_zeroed(1, sizeof *exchange);
     *exchange = (struct http_exchange){
         .server = server,
@@ -178,7 +190,7 @@ struct http_exchange *exchange_new(struct http_server *server, struct evhttp_req
         .body = evbuffer_new(),
         .started = clock_now(),
     };
-    evhttp_parse_query_str(query ? query : "", &exchange->query);
+    parse_query(evhttp_uri_get_query(uri), &exchange->query);
     evbuffer_add_buffer(exchange->body, evhttp_request_get_input_buffer(request));
     server->exchanges++;
     server->unanswered++;

@@ -82,6 +82,9 @@ struct http_exchange *exchange_new(struct http_server *server, struct evhttp_req
 bool listeners_open(struct http_server *server, struct error *error);
 void listeners_close(struct http_server *server);
 
+// tls.c
+bool tls_set_up(struct http_server *server, struct error *error);
+
 // connections.c
 bool connections_set_up(struct http_server *server, struct error *error);
 void connection_closed(struct evhttp_connection *connection, void *server);

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/thread.h"
 #include "http/access.h"
 #include "http/internal.h"
 
@@ -187,7 +188,7 @@ static bool set_up_loop(struct http_server *server, struct error *error) {
 
 static bool start_threads(struct http_server *server, struct error *error) {
     server->workers = workers_start(server->options.workers > 0 ? server->options.workers : DEFAULT_WORKERS);
-    if (!server->workers || pthread_create(&server->thread, NULL, run_loop, server->base) != 0)
+    if (!server->workers || !thread_start(&server->thread, run_loop, server->base))
         return fail(error, ERROR_INTERNAL, "cannot start the HTTP threads");
     return true;
 }
