@@ -24,7 +24,9 @@ static bool read_assistant(struct transcript *transcript, const json_t *message,
     if (!field_text(message, "reasoning_content", &reasoning, error))
         return false;
     transcript_add_reasoning(transcript, reasoning);
-    return field_each(message, "tool_calls", MAX_PARTS, read_call, transcript, error);
+    transcript_add_text(transcript, wire_text(field(message, "refusal")));
+    return field_unsupported(message, "function_call", "use tool_calls", error) &&
+           field_each(message, "tool_calls", MAX_PARTS, read_call, transcript, error);
 }
 
 static bool read_result(struct transcript *transcript, const json_t *message, struct error *error) {

@@ -6,6 +6,7 @@
 #include "api/dialect.h"
 #include "api/seal.h"
 #include "api/transcript.h"
+#include "chat/formats.h"
 
 // A deferred tool waits in the request's tool_facts until a result refers to it.
 static bool read_tool_reference(struct transcript *transcript, const json_t *block, struct error *error) {
@@ -27,6 +28,10 @@ static bool read_plain_block(void *transcript, json_t *block, struct error *erro
     const json_t *source = field(block, "source");
     if (field_is(block, "type", "tool_reference"))
         return read_tool_reference(transcript, block, error);
+    if (field_is(block, "type", "search_result") || field_is(block, "type", "document")) {
+        transcript_add_text(transcript, wire_text(field(block, "title")));
+        transcript_add_text(transcript, wire_text(json_is_string(source) ? source : field(block, "context")));
+    }
     if (field_is(block, "type", "search_result"))
         return transcript_read_content(transcript, block, "content", transcript_read_part, error);
     if (field_is(block, "type", "document") &&
@@ -100,6 +105,10 @@ static bool read_message(void *transcript, json_t *message, struct error *error)
     enum role role;
     if (!transcript_read_role(message, &role, error) || role == ROLE_TOOL)
         return fail(error, ERROR_INVALID, "role must be user, assistant or system");
+    if (role == ROLE_SYSTEM && !transcript_read_effort(transcript, field(message, "output_config"), "effort", error))
+        return false;
+    if (role == ROLE_SYSTEM && !field(message, "content"))
+        return true;
     if (!field_required(message, "content", error))
         return false;
     if (role == ROLE_USER)
@@ -107,6 +116,27 @@ static bool read_message(void *transcript, json_t *message, struct error *error)
     transcript_open(transcript, role);
     return transcript_read_content(transcript, message, "content",
                                    role == ROLE_ASSISTANT ? read_assistant_block : transcript_read_part, error);
+}
+
+// A system message can ask to be shown only until the user speaks again.
+static void clear_expired(json_t *messages) {
+    bool user_follows = false;
+    for (size_t i = json_array_size(messages); i-- > 0;) {
+        json_t *message = json_array_get(messages, i);
+        if (user_follows && field_is(message, "role", "system") && field_is(message, "clear_at", "next_user_message"))
+            json_object_del(message, "content");
+        user_follows |= field_is(message, "role", "user");
+    }
+}
+
+static void add_examples(json_t *tool, json_t *examples) {
+    json_t *function = field(tool, "function");
+    struct buffer text = {0};
+    buffer_append_text(&text, wire_text(field(function, "description")));
+    buffer_append_string(&text, "\n\nExample inputs: ");
+    wire_write(&text, json_incref(examples));
+    json_object_set_new(function, "description", wire_string(buffer_text(&text)));
+    buffer_free(&text);
 }
 
 // A tool is deferred only if the client can load it. We do not run Anthropic's search, which is its other way in.
@@ -129,6 +159,8 @@ static bool read_tool(void *context, json_t *given, struct error *error) {
     if (field(given, "type") && !field_is(given, "type", "custom"))
         return true;
     json_t *tool = transcript_new_tool(given, "input_schema", error);
+    if (tool && json_array_size(field(given, "input_examples")))
+        add_examples(tool, field(given, "input_examples"));
     const char *required = request->conversation.required_tool;
     bool deferred = list->may_defer && json_is_true(field(given, "defer_loading")) &&
                     !(required && field_is(given, "name", required));
@@ -158,8 +190,8 @@ static bool read_thinking(struct request *request, const json_t *thinking, struc
         request->conversation.reasoning = REASONING_OFF;
     else if (field_is(thinking, "type", "enabled"))
         request->conversation.reasoning = REASONING_ON;
-    else if (thinking && !field_is(thinking, "type", "adaptive"))
-        return fail(error, ERROR_INVALID, "type must be enabled, adaptive or disabled");
+    else if (thinking && !field_is(thinking, "type", "adaptive") && !field_is(thinking, "type", "between_tools"))
+        return fail(error, ERROR_INVALID, "type must be enabled, adaptive, between_tools or disabled");
     return field_int(thinking, "budget_tokens", 0, INT_MAX, &request->conversation.reasoning_budget, error);
 }
 
@@ -181,6 +213,7 @@ static bool read_options(struct transcript *transcript, struct error *error) {
 static bool read_conversation(struct transcript *transcript, struct error *error) {
     const json_t *body = transcript->request->body;
     struct tool_list tools = {transcript, may_defer(field(body, "tools"))};
+    clear_expired(field(body, "messages"));
     return read_options(transcript, error) && field_each(body, "tools", MAX_TOOLS, read_tool, &tools, error) &&
            transcript_read_field(transcript, "system", ROLE_SYSTEM, error) && field_required(body, "messages", error) &&
            transcript_read_list(transcript, "messages", read_message, error);
@@ -189,6 +222,8 @@ static bool read_conversation(struct transcript *transcript, struct error *error
 static bool read_request(struct request *request, struct error *error) {
     return field_unsupported(request->body, "mcp_servers", "this server calls no other", error) &&
            field_unsupported(request->body, "container", "this server runs no code", error) &&
+           field_unsupported(request->body, "thread", "this server stores no conversations", error) &&
+           field_unsupported(request->body, "compaction", "ask for a summary in a user message", error) &&
            request_read_stops(request, "stop_sequences", error) &&
            request_read_format(request, request->body, "output_format", error) &&
            transcript_read(request, read_conversation, error);
@@ -314,7 +349,9 @@ static void open_block(struct answer *answer, const struct item *item) {
 
 // Claude Code gives up on a stream of `ping` events after ten minutes, but not on empty deltas.
 static void send_heartbeat(struct answer *answer) {
-    bool thinks = answer->request->conversation.reasoning != REASONING_OFF;
+    const struct chat_prompt *prompt = answer->choices->prompt;
+    bool thinks = prompt->reply_start == START_REASONING ||
+                  (prompt->reply_start == START_OPEN && prompt->dialect->style->open && !prompt->reasoning_off);
     send_start(answer, NULL);
     if (answer->blocks == 0)
         open_block(answer, &(struct item){.kind = thinks ? REPLY_REASONING : REPLY_TEXT});

@@ -49,7 +49,7 @@ static bool read_call(struct transcript *transcript, const json_t *item, struct 
 
 static bool read_output(struct transcript *transcript, const json_t *item, struct error *error) {
     const char *id = "";
-    if (!field_required_string(item, "call_id", &id, error))
+    if (!field_string(item, "call_id", &id, error))
         return false;
     transcript_open(transcript, ROLE_TOOL);
     transcript_set(transcript, "tool_call_id", id);
@@ -90,8 +90,9 @@ static bool read_message(struct transcript *transcript, const json_t *item, stru
 }
 
 static bool read_item(void *transcript, json_t *item, struct error *error) {
-    static const char *const hosted[] = {"web_search_call", "file_search_call", "code_interpreter_call",
-                                         "image_generation_call"};
+    static const char *const hosted[] = {
+        "web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call",
+        "mcp_call",        "mcp_list_tools",   "mcp_approval_request",  "mcp_approval_response"};
     const char *type = "message";
     if (!field_string(item, "type", &type, error))
         return false;
@@ -198,6 +199,13 @@ static bool read_request(struct request *request, struct error *error) {
     for (size_t i = 0; i < COUNT_OF(unsupported); i++)
         if (!field_unsupported(request->body, unsupported[i].name, unsupported[i].why, error))
             return false;
+    const json_t *included = field(request->body, "include");
+    for (size_t i = 0; i < json_array_size(included); i++)
+        if (text_ends_with(wire_text(json_array_get(included, i)), TEXT(".logprobs")))
+            return fail(error, ERROR_INVALID, "include[%zu] is not supported: use /v1/chat/completions for logprobs",
+                        i);
+    if (json_is_true(field(field(request->body, "prompt_cache_options"), "prewarm")))
+        request->max_tokens = 0;
     return transcript_read(request, read_conversation, error);
 }
 
@@ -280,6 +288,9 @@ static json_t *response_of(const struct answer *answer, const char *status) {
                                                echo(answer, "tools", json_array()), "text",
                                                echo(answer, "text", json_pack("{s{ss}}", "format", "type", "text")),
                                                "metadata", echo(answer, "metadata", json_object())));
+    static const char *const settings[] = {"instructions", "max_output_tokens", "reasoning", "temperature", "top_p"};
+    for (size_t i = 0; i < COUNT_OF(settings); i++)
+        json_object_set_new(response, settings[i], echo(answer, settings[i], json_null()));
     return response;
 }
 

@@ -60,7 +60,10 @@ static bool all_finished(const struct answer *answer) {
 
 static json_t *chunk(struct answer *answer, const struct openai_shape *shape, struct answer_choice *choice,
                      json_t *fields) {
-    return envelope(answer, shape, json_pack("[o]", whole_choice(answer, choice, fields)));
+    json_t *data = envelope(answer, shape, json_pack("[o]", whole_choice(answer, choice, fields)));
+    if (answer->request->include_usage)
+        json_object_set_new(data, "usage", json_null());
+    return data;
 }
 
 // The last chunk carries the timings and the verdict: this one, unless the usage follows.

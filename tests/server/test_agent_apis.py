@@ -253,3 +253,47 @@ def test_queued_streams_get_their_own_heartbeats(server):
         assert early[RESPONSES][2]["type"] == "response.in_progress"
         thinking, use = blocks_of(early[MESSAGES] + list(streams[MESSAGES]))
         assert (thinking["thinking"], use["input"]) == ("aaa", PARIS)
+
+
+def test_a_heartbeat_opens_no_thinking_block_where_the_model_cannot_reason():
+    with Server("mamba2", "--chat-template", "chatml", "-np", "1", "--sse-ping-interval", "1") as server:
+        with streaming(server, "/completion", prompt="a", ignore_eos=True) as blocker:
+            next(blocker)
+            with streaming(server, MESSAGES, **asking(MESSAGES, "Hi", max_tokens=1)) as events:
+                assert list(islice(events, 2))[1]["content_block"]["type"] == "text"
+
+
+def test_all_that_messages_means_for_the_model_reaches_it_and_what_has_expired_does_not(server):
+    found = {"type": "search_result", "title": "TITLE", "source": "SOURCE", "content": [text("BODY")]}
+    document = {"type": "document", "title": "NAME", "context": "CONTEXT", "source": {"type": "text", "data": "DATA"}}
+    history = [
+        user([found, document]),
+        {"role": "system", "content": "EXPIRED", "clear_at": "next_user_message"},
+        {"role": "system", "output_config": {"effort": "low"}},
+        user("Go on."),
+        {"role": "system", "content": "CURRENT", "clear_at": "next_user_message"},
+    ]
+    tools = [TOOLS[MESSAGES][0] | {"input_examples": [{"city": "EXAMPLE"}]}]
+    prompt = prompt_text(server, MESSAGES, messages=history, tools=tools, thinking={"type": "between_tools"})
+    assert "TITLE\nSOURCE\nBODY\nNAME\nCONTEXT\nDATA" in prompt
+    assert "EXAMPLE" in prompt and "CURRENT" in prompt and "EXPIRED" not in prompt
+
+
+@pytest.mark.parametrize(
+    ("path", "fields"),
+    [
+        (MESSAGES, {"thread": {"type": "continue", "previous_message_id": "msg_1"}}),
+        (MESSAGES, {"compaction": {"type": "summarize"}}),
+        (RESPONSES, {"include": ["message.output_text.logprobs"]}),
+    ],
+)
+def test_a_field_that_would_replace_the_answer_is_refused_by_name(server, path, fields):
+    assert next(iter(fields)) in refusal(server, path, **asking(path, "Hi", **fields))["message"]
+
+
+def test_prewarming_reads_without_answering_and_hosted_history_is_left_out(server):
+    plain = asking(RESPONSES, "Hi")
+    hosted = asking(RESPONSES, {"type": "mcp_list_tools", "id": "1", "server_label": "x", "tools": []}, "Hi")
+    assert prompt_tokens(server, RESPONSES, **hosted) == prompt_tokens(server, RESPONSES, **plain)
+    answer = whole(server, RESPONSES, **plain, prompt_cache_options={"prewarm": True}, temperature=0.5)
+    assert (answer["usage"]["output_tokens"], answer["temperature"]) == (0, 0.5)

@@ -5,7 +5,7 @@
 #include "chat/schema.h"
 #include "engine/sampler.h"
 
-static void convert(const json_t *schema, struct schema_options options, bool raw) {
+static void convert(const json_t *schema, struct schema_options options, bool raw, bool quotable) {
     struct error error;
     struct gbnf *gbnf = gbnf_new();
     *gbnf_budget(gbnf) /= 100; // so that running out is explored too
@@ -17,7 +17,7 @@ static void convert(const json_t *schema, struct schema_options options, bool ra
         assert(grammar || strstr(error.message, "no finite text"));
         grammar_free(grammar);
     }
-    assert(rule || !strstr(error.message, "schema: (null)"));
+    assert(rule || quotable || !strstr(error.message, "schema: (null)"));
     gbnf_free(gbnf);
 }
 
@@ -25,9 +25,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     json_t *schema = json_loadb((const char *)data, size, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
     if (!schema)
         return 0;
+    bool quotable = memmem(data, size, "(null)", 6); // an error may then quote it
     for (int mode = 0; mode < 4; mode++)
         convert(schema, (struct schema_options){.spelling = (enum schema_spelling)(mode % 3), .lenient = mode > 0},
-                mode == 3);
+                mode == 3, quotable);
     assert(schema_types(schema, NULL) <= SCHEMA_ANY);
     json_decref(schema_properties(schema, NULL));
     json_decref(schema);
