@@ -14,6 +14,7 @@ enum {
     READ_BYTES = 64 << 10,
     REPLY_BYTES_MAX = 8 << 20, // several times the longest honest reply
     ELEMENTS_MAX = CLUSTER_SLOTS,
+    DEPTH_MAX = 6, // a cluster's map has 4; hiredis 1 may take any depth, and frees a reply by recursion
 };
 
 #if HIREDIS_MAJOR < 1 // it allocates an array of any length that the peer announces
@@ -144,6 +145,8 @@ static bool parse(struct connection *connection, const char *bytes, size_t size,
     redisReaderFeed(connection->reader, bytes, size);
     void *reply;
     while (connection->unparsed <= REPLY_BYTES_MAX && redisReaderGetReply(connection->reader, &reply) == REDIS_OK) {
+        if (connection->reader->ridx > DEPTH_MAX) // of a reply that is not yet whole
+            break;
         if (!reply)
             return true;
         connection->unparsed = 0;

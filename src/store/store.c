@@ -122,7 +122,8 @@ static struct store *store_new(const struct store_options *options) {
 }
 
 static void open_shared(struct store *store, const struct shared_options *options) {
-    store->shared.secret = cipher_of_secret(text_of(options->secret));
+    // A secret that came from a file may have kept its line end.
+    store->shared.secret = cipher_of_secret(text_trim(text_of(options->secret)));
     store->shared.valkey = valkey_open(options);
     if (!store_start_thread(&store->publisher.thread, store_run_publisher, store))
         alloc_required(NULL); // only a lack of memory stops a thread from starting this early

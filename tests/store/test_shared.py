@@ -94,6 +94,7 @@ def stocked():
     ("model", "flags", "env", "fields", "hits"),
     [
         ("qwen35", "-np 2 -c 2048 -b 64 -t 2", {}, {}, True),
+        ("qwen35", "", {name: secret + "\r\n" for name, secret in SECRET.items()}, {}, True),
         ("qwen35moe", "", {}, {}, False),
         ("qwen35", "-ctk q8_0", {}, {}, False),
         ("qwen35", "-fa off", {}, {}, False),

@@ -156,7 +156,9 @@ def test_a_waiting_hand_over_can_be_cancelled_and_ends_at_shutdown(store):
 
 
 @pytest.mark.parametrize(
-    "nonsense", [b"HTTP/1.1 400\r\n", b"*2000000000\r\n", b"$900000000\r\n" + bytes(9 << 20)], ids=range(3)
+    "nonsense",
+    [b"HTTP/1.1 400\r\n", b"*2000000000\r\n", b"$900000000\r\n" + bytes(9 << 20), b"*1\r\n" * 7],
+    ids=range(4),
 )
 def test_a_peer_that_is_no_store_is_done_without(nonsense):
     with socket.create_server(("127.0.0.1", 0)) as listener:
