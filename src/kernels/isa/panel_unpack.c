@@ -247,19 +247,20 @@ static void multiply_floats_directly(const struct panel_source *source, const ch
     for (size_t first = 0; first < source->columns; first += CHUNK, input += input_stride) {
         const char *numbers = ((const struct input_chunk *)input)->codes;
         floats chunk_sums[SIDES] = {0};
-        for (size_t column = first; column < source->columns && column < first + CHUNK; column += 4, numbers += 16) {
-            UNROLLED
-            for (size_t s = 0; s < SIDES; s++) {
-                struct side side = {.rows = source->first + s * LANES * source->stride,
-                                    .stride = source->stride,
-                                    .ahead = source->ahead};
-                words weights[4];
-                fetch_ahead(&side, 4 * SIDES * column + 16 * s, 16);
-                read_words(weights, &side, 4 * column);
-                UNROLLED
-                for (size_t i = 0; i < 4; i++)
+        for (size_t column = first; column < source->columns && column < first + CHUNK; column += LANES) {
+            FOR_EACH (s, SIDES) {
+                const char *row = source->first + s * LANES * source->stride + 4 * column;
+                words weights[LANES];
+                fetch_ahead(&(struct side){.ahead = source->ahead}, 4 * (SIDES * column + s * LANES), sizeof(words));
+                FOR_EACH (i, LANES) {
+                    weights[i] = (words)load(row);
+                    row = next_row(row, source->stride);
+                }
+                transpose(weights);
+                FOR_EACH (i, LANES)
                     chunk_sums[s] = fma_lanes((floats)weights[i], (floats)load_word(numbers + 4 * i), chunk_sums[s]);
             }
+            numbers += sizeof(words);
         }
         for (size_t s = 0; s < SIDES; s++)
             sums[s] += chunk_sums[s];
