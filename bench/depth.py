@@ -83,7 +83,8 @@ def parse_options() -> argparse.Namespace:
 
 def compare(options: argparse.Namespace) -> str:
     baselines = [servers.llama_server(["-fa", setting]) for setting in options.fa]
-    contenders = [servers.reprise(options.reprise_flags), *baselines, *options.peer]
+    # Without drafts, so that generation times the kernels and not how well the text can be guessed.
+    contenders = [servers.reprise(["--spec-type", "none", *options.reprise_flags]), *baselines, *options.peer]
     rounds: dict[str, list[report.Speeds]] = {contender.name: [] for contender in contenders}
     if len(rounds) < len(contenders):
         raise BenchmarkError("each --peer needs a name of its own")
