@@ -12,6 +12,7 @@
 #include "engine/projector_internal.h"
 
 enum {
+    SMALL_SIDE = 20,
     LARGE_SIDE = 2048,  // of an image that gets about as many cells as any
     LEAST_TOKENS = 8,   // so that every image has CELLS_HEAD cells
     LEAST_MAXIMUM = 32, // likewise, although scaling down rounds both sides down
@@ -61,33 +62,49 @@ static bool load(struct projector *projector, const struct model *model, const s
     return true;
 }
 
-// Sets the facts' `most_cells`, and `*longest_run` to the cells of a large image's largest tile.
-static bool measure_large_image(struct projector *projector, int *longest_run, struct error *error) {
+struct extent {
+    int cells;
+    int longest_run; // the cells of its largest tile
+};
+
+static bool measure(struct projector *projector, int width, int height, struct extent *extent, struct error *error) {
     struct tokens layout = {0};
-    bool measured = projector_measure(projector, LARGE_SIDE, LARGE_SIDE, &layout, error);
-    projector->facts.most_cells = *longest_run = 0;
-    for (int at = 0, end = 0; (at = cells_next(layout.ids, end, layout.count)) < layout.count;) {
+    bool measured = projector_measure(projector, width, height, &layout, error);
+    *extent = (struct extent){0};
+    for (int at, end = 0; (at = cells_next(layout.ids, end, layout.count)) < layout.count;) {
         end = cells_end(layout.ids, at, layout.count);
-        projector->facts.most_cells += end - at;
-        *longest_run = MAX(*longest_run, end - at);
+        *extent = (struct extent){extent->cells + end - at, MAX(extent->longest_run, end - at)};
     }
     tokens_free(&layout);
     return measured;
 }
 
+// Scaling a small image up rounds both its sides up, so it can get more cells than a large one.
+static bool load_and_measure(struct projector *projector, const struct model *model,
+                             const struct engine_options *options, struct extent *small, struct extent *large,
+                             struct error *error) {
+    bool loaded = load(projector, model, options, error) &&
+                  measure(projector, SMALL_SIDE, 3 * SMALL_SIDE, small, error) &&
+                  measure(projector, LARGE_SIDE, LARGE_SIDE, large, error);
+    projector->facts.most_cells = large->cells;
+    return loaded;
+}
+
 // An image whose cells see one another must fit one micro-batch. Like llama-server, we scale images down to that.
 static bool load_to_fit(struct projector *projector, const struct model *model, const struct engine_options *options,
                         struct error *error) {
-    int run = 0, limit = projector->call_tokens;
-    if (!load(projector, model, options, error) || !measure_large_image(projector, &run, error))
+    struct extent small = {0}, large = {0};
+    if (!load_and_measure(projector, model, options, &small, &large, error))
         return false;
-    if (projector->facts.causal || run <= limit)
+    int limit = projector->call_tokens, wanted = MAX(small.longest_run, large.longest_run);
+    if (projector->facts.causal || wanted <= limit)
         return true;
-    projector->identity.most_tokens = limit;
-    projector->identity.least_tokens = MIN(projector->identity.least_tokens, limit);
-    int wanted = run;
-    if (!load(projector, model, options, &(struct error){0}) || !measure_large_image(projector, &run, error) ||
-        run > limit)
+    if (large.longest_run > limit)
+        projector->identity.most_tokens = limit;
+    if (small.longest_run > limit)
+        projector->identity.least_tokens = MAX(limit / 2, LEAST_TOKENS);
+    if (!load_and_measure(projector, model, options, &small, &large, error) ||
+        MAX(small.longest_run, large.longest_run) > limit)
         return fail(error, ERROR_INVALID,
                     "this model reads an image's %d tokens at once, so -ub and -b must be at least that", wanted);
     log_line(LOG_WARNING, "images are scaled down to %d tokens, which this model must read at once; raise -ub for more",

@@ -20,7 +20,7 @@ def projector(model):
 
 
 def seeing(model, *flags, **options):
-    return Server(model, "--mmproj", projector(model), "-t", 1, "-c", 4096, *flags, **options)
+    return Server(model, "--mmproj", projector(model), "-t", 1, "-c", 4096, "--image-min-tokens", 24, *flags, **options)
 
 
 def picture(seed, width=224, height=160):

@@ -36,6 +36,7 @@ def test_cold_logits_are_those_of_llama_server(model, tmp_path):
         [SYSTEM, user("Compare", picture(1, 100, 330), picture(2, 520, 400), "with"), assistant("Go on."), user(large)],
     ]
     shared = ["-ub", "256", "--image-max-tokens", "400" if model == "qwen35" else "256", "--chat-template", "chatml"]
+    shared += ["--image-min-tokens", "24"]
     if model == "lfm2":
         tiled = tiny_models.lfm2()
         tiled.meta["tokenizer.ggml.tokens"][-1] = "<|img_thumbnail|>"

@@ -194,11 +194,12 @@ def test_requests_pass_one_whose_image_is_being_encoded():
         assert slow.result()["encoded_images"] == 1
 
 
+@pytest.mark.exactness
 def test_images_that_must_be_read_at_once_are_scaled_to_the_batch():
-    with seeing("gemma4", "-ub", 128) as server:
+    with seeing("gemma4", "-ub", 128, "--image-min-tokens", 250) as server:
         assert "scaled down to 128 tokens" in server.log()
         assert 100 < len(cells_of(server, [user(picture(1, 900, 700))])) <= 128
-        assert ask(server, [user(picture(1, 900, 700))])["encoded_images"] == 1
+        assert ask(server, [user(picture(1, 900, 700), picture(1, 30, 100))])["encoded_images"] == 2
 
 
 def test_a_projector_that_cannot_serve_stops_the_start(tmp_path):
