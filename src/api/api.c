@@ -18,6 +18,7 @@ static const struct http_route routes[] = {
     {"GET", "/v1/health", ROUTE_PUBLIC | ROUTE_QUICK, serve_health, NULL},
     {"GET", "/models", ROUTE_QUICK, serve_models, NULL},
     {"GET", "/v1/models", ROUTE_QUICK, serve_models, NULL},
+    {"GET", "/v1/models/*", ROUTE_QUICK, serve_model, NULL},
     {"GET", "/props", ROUTE_QUICK, serve_props, NULL},
     {"GET", "/metrics", ROUTE_QUICK, serve_metrics, NULL},
     {"GET", "/slots", ROUTE_QUICK | ROUTE_SHOWS_PROMPTS, serve_slots, NULL},

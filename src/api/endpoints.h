@@ -46,6 +46,7 @@ void serve_slot_action(void *api, struct http_exchange *exchange);
 
 // status_endpoints.c. All are quick.
 void serve_health(void *api, struct http_exchange *exchange);
+void serve_model(void *api, struct http_exchange *exchange);
 void serve_models(void *api, struct http_exchange *exchange);
 void serve_props(void *api, struct http_exchange *exchange);
 void serve_slots(void *api, struct http_exchange *exchange);

@@ -104,9 +104,10 @@ static bool read_format(struct request *request, const json_t *format, struct er
     if (!field_object(format, "json_schema", &wrapper, error) ||
         !field_object(wrapper ? wrapper : format, "schema", &schema, error))
         return false;
-    if (field_is(format, "type", "json_schema"))
-        return field_required(wrapper ? wrapper : format, "schema", error) && set_schema(request, schema, error);
-    if (field_is(format, "type", "json_object")) {
+    bool named = field_is(format, "type", "json_schema");
+    if (named && !wrapper && !field_required(format, "schema", error)) // only Chat Completions may leave it out
+        return false;
+    if (named || field_is(format, "type", "json_object")) {
         if (!request->any_object)
             request->any_object = json_pack("{ss}", "type", "object");
         return set_schema(request, schema ? schema : request->any_object, error);

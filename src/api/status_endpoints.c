@@ -31,9 +31,22 @@ static json_t *ollama_model(const struct api *api) {
                      "format", "gguf", "family", wire_string(text_of(model_facts(api->backend.model)->architecture)));
 }
 
+// With Anthropic's members beside OpenAI's, since both SDKs ask at the same path.
+static json_t *model_entry(const struct api *api) {
+    json_t *model = openai_model(api);
+    json_object_update_new(model, json_pack("{ss ss ss ss}", "type", "model", "display_name", api->model_name.data,
+                                            "created_at", "1970-01-01T00:00:00Z", "lifecycle", "active"));
+    return model;
+}
+
+// Like `model` in a request, the name is not checked.
+void serve_model(void *api, struct http_exchange *exchange) {
+    respond_json(exchange, 200, model_entry(api));
+}
+
 void serve_models(void *api, struct http_exchange *exchange) {
     respond_json(exchange, 200,
-                 json_pack("{ss s[o] s[o]}", "object", "list", "data", openai_model(api), "models", ollama_model(api)));
+                 json_pack("{ss s[o] s[o]}", "object", "list", "data", model_entry(api), "models", ollama_model(api)));
 }
 
 static json_t *token_text(const struct vocab *vocab, token_id id) {

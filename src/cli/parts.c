@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "base/memory.h"
+#include "base/thread.h"
 #include "chat/reply.h"
 #include "cli/cache_disk.h"
 #include "cli/stop.h"
@@ -64,6 +65,29 @@ static bool open_projector(struct parts *parts, const struct engine_options *opt
     return parts->projector || !named;
 }
 
+struct opening {
+    struct parts *parts;
+    const struct engine_options *options;
+    struct error *error;
+};
+
+static void *open_engine(void *context) {
+    const struct opening *opening = context;
+    opening->parts->engine = engine_open(opening->parts->model, opening->options, opening->error);
+    return NULL;
+}
+
+// Opening runs the model, and OpenMP keeps a team of threads for each thread that has, until that one ends. With a
+// second team there are more threads than cores, and OpenMP then sleeps at every step of a graph instead of spinning.
+static bool open_engine_apart(struct parts *parts, const struct engine_options *options, struct error *error) {
+    pthread_t thread;
+    struct opening opening = {parts, options, error};
+    if (!thread_start(&thread, open_engine, &opening))
+        return fail(error, ERROR_INTERNAL, "a thread could not be started");
+    pthread_join(thread, NULL);
+    return parts->engine != NULL;
+}
+
 bool parts_load(struct parts *parts, struct settings *settings, struct error *error) {
     const char **projector = &settings->engine.images.projector_path;
     *projector = settings->no_projector ? NULL : *projector;
@@ -87,8 +111,8 @@ bool parts_load(struct parts *parts, struct settings *settings, struct error *er
     parts->chat = chat_new(model_vocab(parts->model), &settings->chat, error);
     if (!parts->chat)
         return false;
-    parts->engine = engine_open(parts->model, &settings->engine, error);
-    return parts->engine && open_projector(parts, &settings->engine, named_projector, error);
+    return open_engine_apart(parts, &settings->engine, error) &&
+           open_projector(parts, &settings->engine, named_projector, error);
 }
 
 void parts_free(struct parts *parts) {

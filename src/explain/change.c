@@ -149,30 +149,41 @@ static int preamble_end(const struct visit *visit) {
     return visit->turns[first].from;
 }
 
-// Roughly where the turn's known text would end if it all came first, or 0 if it has next to none past the parting.
-static int alike_end(const struct pair *pair, int index) {
+// Roughly how many tokens of a turn that is no repeat are known text past the parting.
+static int alike_tokens(const struct pair *pair, int index) {
+    if (index < pair->index || index >= MIN(pair->index + TURNS_SAMPLED, pair->old->turn_count))
+        return 0;
     const struct turn *is = &pair->new->turns[index];
     struct likeness likeness = turn_likeness(&pair->old->turns[index], is);
     size_t alike = likeness.after + (index > pair->index ? likeness.before : 0);
-    if (alike < NEGLIGIBLE_TOKENS)
-        return 0;
-    int tokens = (int)(alike * (size_t)(is->to - is->from) / is->size);
-    return MIN(is->to, MAX(pair->parted, is->from) + tokens);
+    return alike ? (int)MIN(alike, alike * (size_t)(is->to - is->from) / is->size) : 0;
 }
 
-static int known_end(const struct pair *pair) {
+static void measure_known(const struct pair *pair, struct change *change) {
     const struct visit *new = pair->new;
-    int known = pair->parted;
     if (pair->parted >= pair->old->tokens.count)
-        return known;
-    for (int i = 0; i < new->turn_count; i++)
-        known = pair->repeated[i] ? MAX(known, new->turns[i].to) : known;
+        return;
     if (new->tool_count &&new->tool_set_hash == pair->old->tool_set_hash)
-        known = MAX(known, preamble_end(new));
-    int end = MIN(pair->index + TURNS_SAMPLED, MIN(new->turn_count, pair->old->turn_count));
-    for (int i = pair->index; i < end; i++)
-        known = new->turns[i].to > known ? MAX(known, alike_end(pair, i)) : known;
-    return known;
+        change->known = MAX(change->known, preamble_end(new));
+    for (int i = 0, fresh = 0; i < new->turn_count; i++) {
+        int from = MAX(new->turns[i].from, pair->parted), span = new->turns[i].to - from;
+        if (span <= 0)
+            continue;
+        // Any two conversations may both say "ok".
+        bool repeated = pair->repeated[i] && (change->goes_on || new->turns[i].size >= NEGLIGIBLE_TOKENS);
+        int alike = repeated ? span : MIN(span, alike_tokens(pair, i));
+        if (repeated || alike >= NEGLIGIBLE_TOKENS) {
+            change->known = MAX(change->known, from + alike);
+            change->fresh = fresh;
+        }
+        fresh += span - alike;
+    }
+}
+
+// Another last message is just another question, unless most of it is the same.
+static bool is_another_question(const struct pair *pair) {
+    return pair->is && !pair->similar && pair->index == pair->old->prompt_turns - 1 &&
+           pair->index == pair->new->prompt_turns - 1;
 }
 
 // Whether the prompts part within the turn that differs, or in its heading.
@@ -202,8 +213,8 @@ static void blame_turn(const struct pair *pair, struct change *change) {
                    : pair->is->kind != TURN_INSTRUCTION ? CHANGE_MESSAGE
                    : change->difference.in_number       ? CHANGE_CLOCK
                                                         : CHANGE_INSTRUCTION;
-    // Another last message is just another question.
-    change->evident = change->goes_on && !reply && (!last || pair->similar);
+    bool answered = pair->index < pair->new->prompt_turns - 1;
+    change->evident = change->goes_on && !reply && (!last || (answered && pair->similar));
 }
 
 static void blame_tools(const struct pair *pair, struct change *change) {
@@ -261,10 +272,13 @@ struct change comparer_explain(struct comparer *comparer, const struct visit *ol
     if (is_side_request(&pair))
         return change;
     change.goes_on = goes_on(&pair);
-    change.known = known_end(&pair);
+    measure_known(&pair, &change);
     if (parted == MIN(old->tokens.count, new->tokens.count))
         return change;
-    if (parts_in_turn(&pair) && !(tools_differ(&pair) && pair.is->from > parted))
+    bool in_turn = parts_in_turn(&pair) && !(tools_differ(&pair) && pair.is->from > parted);
+    if (in_turn && is_another_question(&pair))
+        return change;
+    if (in_turn)
         blame_turn(&pair, &change);
     else if (tools_differ(&pair))
         blame_tools(&pair, &change);

@@ -24,6 +24,7 @@ struct change {
     bool evident; // the change is worth naming however little it costs
     int parted;   // the tokens that the prompts start with in common
     int known;    // the end of what this prompt repeats of the earlier one, changes and all
+    int fresh;    // the tokens between those two that are new
 
     // Where, unless the kind is CHANGE_NONE.
     const char *field; // of the request's body, or NULL

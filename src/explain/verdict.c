@@ -34,9 +34,14 @@ static enum reason cache_fault(const struct finding *finding, const struct job_r
     return dropped || common - report->seen_tokens > NEGLIGIBLE_TOKENS ? REASON_EVICTED : REASON_NO_CHECKPOINT;
 }
 
+// Known tokens past the parting that were read again.
+static int change_cost(const struct change *change, int cached) {
+    return MAX(0, change->known - change->fresh - MAX(cached, change->parted));
+}
+
 static bool change_matters(const struct change *change, int cached) {
-    return change->kind != CHANGE_NONE && (change->known - MAX(cached, change->parted) > NEGLIGIBLE_TOKENS ||
-                                           (change->evident && cached <= change->parted));
+    return change->kind != CHANGE_NONE &&
+           (change_cost(change, cached) > NEGLIGIBLE_TOKENS || (change->evident && cached <= change->parted));
 }
 
 static void find_reason(const struct finding *finding, const struct job_report *report, struct verdict *verdict) {
@@ -46,11 +51,11 @@ static void find_reason(const struct finding *finding, const struct job_report *
     enum reason fault = cache_fault(finding, report, common);
     // Without the change, the lack of a checkpoint where it lies would not have mattered.
     bool greater_fault = (fault == REASON_EVICTED || fault == REASON_STORE_FAILED) &&
-                         common - cached > MAX(NEGLIGIBLE_TOKENS, change->known - change->parted);
+                         common - cached > MAX(NEGLIGIBLE_TOKENS, change_cost(change, cached));
     if (change_matters(change, cached) && !greater_fault) {
         verdict->reason = reason_of(change->kind);
         verdict->change = *change;
-        verdict->lost = MAX(change->known, common) - cached;
+        verdict->lost = MAX(change->known - change->fresh, common) - cached;
     } else if (fault != REASON_HIT) {
         verdict->reason = fault;
         verdict->lost = common - cached;

@@ -181,6 +181,7 @@ void batch_run(struct scheduler *scheduler);
 // persist.c: the store.
 void persist_take(void *scheduler, struct cache_key key, struct snapshot *snapshot);
 bool persist_is_due(const struct scheduler *scheduler, const struct slot *slot);
+void persist_publish(struct scheduler *scheduler, struct slot *slot);
 void persist_slot(struct scheduler *scheduler, struct slot *slot, bool with_checkpoints);
 void persist_hand_over(struct scheduler *scheduler, struct slot *slot, struct job *job);
 bool persist_step(struct scheduler *scheduler);

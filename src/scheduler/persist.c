@@ -53,6 +53,11 @@ bool persist_is_due(const struct scheduler *scheduler, const struct slot *slot) 
            (slot->tokens.count - slot->stored.resume) * scheduler->costs.token >= SPARED_SECONDS;
 }
 
+void persist_publish(struct scheduler *scheduler, struct slot *slot) {
+    if (slot->task && slot->cached && has_tier(scheduler, TIER_SHARED))
+        handover_start(scheduler, slot);
+}
+
 void persist_slot(struct scheduler *scheduler, struct slot *slot, bool with_checkpoints) {
     if (has_unwritten_rows(scheduler, slot))
         put_rows(scheduler, slot, cache_read_rows(scheduler->cache, slot_key(slot), slot->stored.rows));
@@ -60,8 +65,7 @@ void persist_slot(struct scheduler *scheduler, struct slot *slot, bool with_chec
         cache_spill_path(scheduler->cache, slot->id);
         slot->stored.resume = slot->tokens.count;
     }
-    if (slot->task && slot->cached && has_tier(scheduler, TIER_SHARED))
-        handover_start(scheduler, slot);
+    persist_publish(scheduler, slot);
 }
 
 bool persist_step(struct scheduler *scheduler) {

@@ -60,7 +60,9 @@ static void leave_slot(struct scheduler *scheduler, struct slot *slot) {
     struct task *task = slot->task;
     slot_save_checkpoint(scheduler, slot, task->warming ? CHECKPOINT_STABLE : CHECKPOINT_REPLY_END, NULL);
     slot_save_rows(scheduler, slot);
-    if (!task->warming) { // a guess reaches the store with the request that proves it right
+    if (task->warming) { // a guess reaches the disk with the request that proves it right
+        persist_publish(scheduler, slot);
+    } else {
         persist_slot(scheduler, slot, task->opens || persist_is_due(scheduler, slot));
         slot->owes_rows = true;
         task->stored = slot->stored;

@@ -5,7 +5,9 @@ from contextlib import ExitStack
 from itertools import islice
 
 import pytest
+from anthropic.types import ModelInfo
 from harness import Server
+from openai.types import Model
 from wire import (
     APIS,
     CHAT,
@@ -256,11 +258,13 @@ def test_queued_streams_get_their_own_heartbeats(server):
 
 
 def test_a_heartbeat_opens_no_thinking_block_where_the_model_cannot_reason():
-    with Server("mamba2", "--chat-template", "chatml", "-np", "1", "--sse-ping-interval", "1") as server:
-        with streaming(server, "/completion", prompt="a", ignore_eos=True) as blocker:
-            next(blocker)
-            with streaming(server, MESSAGES, **asking(MESSAGES, "Hi", max_tokens=1)) as events:
-                assert list(islice(events, 2))[1]["content_block"]["type"] == "text"
+    with (
+        Server("mamba2", "--chat-template", "chatml", "-np", "1", "--sse-ping-interval", "1") as server,
+        streaming(server, "/completion", prompt="a", ignore_eos=True) as blocker,
+    ):
+        next(blocker)
+        with streaming(server, MESSAGES, **asking(MESSAGES, "Hi", max_tokens=1)) as events:
+            assert list(islice(events, 2))[1]["content_block"]["type"] == "text"
 
 
 def test_all_that_messages_means_for_the_model_reaches_it_and_what_has_expired_does_not(server):
@@ -297,3 +301,9 @@ def test_prewarming_reads_without_answering_and_hosted_history_is_left_out(serve
     assert prompt_tokens(server, RESPONSES, **hosted) == prompt_tokens(server, RESPONSES, **plain)
     answer = whole(server, RESPONSES, **plain, prompt_cache_options={"prewarm": True}, temperature=0.5)
     assert (answer["usage"]["output_tokens"], answer["temperature"]) == (0, 0.5)
+
+
+def test_a_model_has_the_members_of_both_sdks(server):
+    entry = server.http.get("/v1/models/any").json()
+    assert entry == server.http.get("/v1/models").json()["data"][0]
+    assert Model.model_validate(entry).id == ModelInfo.model_validate(entry).id == "mamba2.gguf"

@@ -89,7 +89,7 @@ def test_an_edit_is_placed_in_the_clients_own_list(server, path):
     assert place(cache) == ("message_changed", "input" if path == RESPONSES else "messages", 2, 105)
     assert "éé the old words" in cache["old"] and "éé the new words" in cache["new"]
     assert cache["lost_tokens"] > 600
-    assert cache["read_tokens"] - cache["lost_tokens"] <= 1 and cache["lost_seconds"] > 0
+    assert cache["read_tokens"] - cache["lost_tokens"] < 16 and cache["lost_seconds"] > 0
 
 
 def test_items_that_share_a_message_keep_their_own_indices(server):
@@ -126,6 +126,23 @@ def test_a_new_conversation_with_a_known_system_prompt_is_no_miss(server):
     ask(system(prose(10, 1200)), *HISTORY)
     cache = ask(system(prose(10, 1200)), user(prose(12, 100)))
     assert (cache["reason"], cache["lost_tokens"]) == ("hit", 0)
+
+
+def test_new_text_is_not_lost(server):
+    ask = asker(server)
+    ask(*HISTORY[:2], "ok")
+    assert ask(prose(20), assistant(prose(21)), "ok")["reason"] == "new"
+    cache = ask(HISTORY[0], user(prose(22, 1500)), HISTORY[1], "ok")
+    assert place(cache)[:3] == ("message_changed", "messages", 1)
+    assert cache["read_tokens"] > 1500 and 300 < cache["lost_tokens"] < 400
+
+
+def test_another_last_message_is_no_change(server):
+    ask = asker(server)
+    ending = " Now give a summary of this document, in three sentences and in plain words."
+    for question in ["Label: good", "Label: bad", prose(23) + ending, prose(24) + ending]:
+        cache = ask(*HISTORY[:4], question)
+    assert (cache["reason"], ask(*HISTORY[:4], "Label: poor")["reason"]) == ("hit", "hit")
 
 
 def test_changed_and_shuffled_tools_are_named(server):
