@@ -31,7 +31,7 @@ static inline struct vocab_fixture fixture_load(const char *name) {
     struct llama_model *model = llama_model_load_from_file(strchr(name, '/') ? name : path, params);
     if (!model)
         exit(1);
-    return (struct vocab_fixture){model, vocab_new(model)};
+    return (struct vocab_fixture){model, vocab_new((struct metadata){model, NULL})};
 }
 
 static inline void fixture_free(struct vocab_fixture fixture) {

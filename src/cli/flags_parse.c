@@ -50,7 +50,8 @@ static const char *next_value(const struct flag *flag, struct text name, char *c
         struct flag_cursor other;
         bool negated;
         // A long flag in a value's place means that a shell variable was empty.
-        if (!next || (strncmp(next, "--", 2) == 0 && flag_find(text_of(next), &other, &negated))) {
+        if (!next ||
+            (strncmp(next, "--", 2) == 0 && flag_find((struct text){next, strcspn(next, "= ")}, &other, &negated))) {
             fail(error, ERROR_INVALID, "%.*s needs a value: %s", (int)name.size, name.data, flag->value);
             return NULL;
         }

@@ -33,6 +33,9 @@ static const char *find_root(struct arena *arena, struct error *error) {
     };
     for (size_t i = 0; i < COUNT_OF(places); i++) {
         const char *folder = getenv(places[i][0]);
+        const char *home = getenv("HOME");
+        if (folder && home && text_starts_with(text_of(folder), TEXT("~/"))) // as huggingface_hub reads it
+            folder = arena_printf(arena, "%s%s", home, folder + 1);
         if (folder && *folder)
             return arena_printf(arena, "%s%s", folder, places[i][1]);
     }

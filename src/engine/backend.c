@@ -33,7 +33,7 @@ static const char *without_function_name(const char *line) {
 
 static void end_line(void) {
     if (pending[0]) {
-        log_line(LOG_DEBUG, "engine: %s", pending);
+        log_line(strstr(pending, "failed to mlock") ? LOG_WARNING : LOG_DEBUG, "engine: %s", pending);
         if (pending_is_error && !first_error[0])
             snprintf(first_error, sizeof first_error, "%s", without_function_name(pending));
     }

@@ -79,7 +79,7 @@ static const char *drafter_path(const struct engine_options *options) {
 
 static bool plan_drafter(struct model *model, const struct engine_options *options, struct error *error) {
     struct model *drafter = model->drafter = alloc_zeroed(1, sizeof *drafter);
-    if (!model_file_inspect(drafter_path(options), &drafter->file, error) ||
+    if (!model_file_inspect(drafter_path(options), NULL, &drafter->file, error) ||
         !drafter_classify(&options->drafts, &model->file, &drafter->file, &drafter->kind, error))
         return false;
     struct engine_options own = drafter_options(options, drafter->kind);
@@ -114,10 +114,15 @@ static bool fit(struct model *model, const struct engine_options *options, struc
     return true;
 }
 
+static struct metadata metadata_of(const struct model *model) {
+    return (struct metadata){model->handle, model->params.overrides};
+}
+
 static bool load(struct model *model, const struct engine_options *options, struct error *error) {
-    if (!backend_start(error) || !remote_add_devices(options->remote_servers, error))
+    if (!backend_start(error) || !remote_add_devices(options->remote_servers, error) ||
+        !params_read_overrides(&model->params, options->metadata_overrides, error))
         return false;
-    if (!model_file_inspect(options->model_path, &model->file, error))
+    if (!model_file_inspect(options->model_path, model->params.overrides, &model->file, error))
         return fail_within(error, "model %s", options->model_path);
     start_numa(options->numa);
     if (!choose_params(model, options, error))
@@ -130,7 +135,7 @@ static bool load(struct model *model, const struct engine_options *options, stru
         return fail_within(error, "model %s", options->model_path);
     if (model->drafter && !load_drafter(model, options, error))
         return fail_within(error, "drafts from %s", drafter_path(options));
-    model->vocab = vocab_new(model->handle);
+    model->vocab = vocab_new(metadata_of(model));
     model->facts = gather_facts(model, options->model_path);
     return true;
 }
@@ -171,8 +176,7 @@ const struct vocab *model_vocab(const struct model *model) {
 }
 
 bool model_metadata(const struct model *model, const char *key, char *value, size_t size) {
-    int length = llama_model_meta_val_str(model->handle, key, value, size);
-    return length >= 0 && (size_t)length < size;
+    return metadata_text(metadata_of(model), key, value, size);
 }
 
 struct llama_model *model_handle(const struct model *model) {

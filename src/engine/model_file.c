@@ -142,14 +142,52 @@ static void read_sizes(const struct gguf_context *header, struct model_file *fil
     file->trained_context = size_of(header, file->architecture, "context_length", 0);
 }
 
-bool model_file_inspect(const char *path, struct model_file *file, struct error *error) {
+static enum llama_model_kv_override_type override_type(enum gguf_type type) {
+    if (type == GGUF_TYPE_FLOAT32 || type == GGUF_TYPE_FLOAT64)
+        return LLAMA_KV_OVERRIDE_TYPE_FLOAT;
+    return type == GGUF_TYPE_BOOL     ? LLAMA_KV_OVERRIDE_TYPE_BOOL
+           : type == GGUF_TYPE_STRING ? LLAMA_KV_OVERRIDE_TYPE_STR
+                                      : LLAMA_KV_OVERRIDE_TYPE_INT;
+}
+
+// Only the numbers, which is what is read here. The engine would ignore an override of the wrong type.
+static bool apply_overrides(struct gguf_context *header, const struct llama_model_kv_override *entry,
+                            struct error *error) {
+    for (; entry && entry->key[0]; entry++) {
+        int64_t id = gguf_find_key(header, entry->key);
+        if (id >= 0 && gguf_get_kv_type(header, id) != GGUF_TYPE_ARRAY &&
+            override_type(gguf_get_kv_type(header, id)) != entry->tag)
+            return fail(error, ERROR_INVALID, "--override-kv: %s has the type %s in this file", entry->key,
+                        gguf_type_name(gguf_get_kv_type(header, id)));
+        if (entry->tag == LLAMA_KV_OVERRIDE_TYPE_INT && strcmp(entry->key, GGUF_KEY_GENERAL_ALIGNMENT) != 0)
+            gguf_set_val_i32(header, entry->key, (int32_t)MAX(INT32_MIN, MIN(entry->val_i64, INT32_MAX)));
+    }
+    return true;
+}
+
+// The engine aborts on these.
+static bool check_counts(const struct gguf_context *header, const char *architecture, struct error *error) {
+    enum { LAYERS_MAX = 512 }; // its LLAMA_MAX_LAYERS
+    int layers = size_of(header, architecture, "block_count", 1);
+    int experts = size_of(header, architecture, "expert_count", 0);
+    int used = size_of(header, architecture, "expert_used_count", MIN(experts, 1));
+    if (layers < 1 || layers > LAYERS_MAX)
+        return fail(error, ERROR_INVALID, "%s.block_count must be from 1 to %d", architecture, LAYERS_MAX);
+    if (experts > 1 && (used < 1 || used > experts))
+        return fail(error, ERROR_INVALID, "%s.expert_used_count must be from 1 to %d", architecture, experts);
+    return true;
+}
+
+bool model_file_inspect(const char *path, const struct llama_model_kv_override *overrides, struct model_file *file,
+                        struct error *error) {
     *file = (struct model_file){0};
     struct gguf_context *header = open_part(path, file, error);
     if (!header)
         return false;
     snprintf(file->architecture, sizeof file->architecture, "%s", string_of(header, "general.architecture"));
+    bool ok = add_other_parts(path, header, file, error) && apply_overrides(header, overrides, error) &&
+              check_purpose(header, file->architecture, error) && check_counts(header, file->architecture, error);
     read_sizes(header, file);
-    bool ok = add_other_parts(path, header, file, error) && check_purpose(header, file->architecture, error);
     gguf_free(header);
     return ok;
 }

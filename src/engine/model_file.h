@@ -13,5 +13,9 @@ struct model_file {
     bool has_trunk, has_head; // the layers of a model, and those of a head for multi-token prediction
 };
 
-// Fails unless `path` is a whole model that generates text, or the first part of one.
-bool model_file_inspect(const char *path, struct model_file *file, struct error *error);
+struct llama_model_kv_override;
+
+// `overrides` ends with an empty key, or is NULL. Fails unless `path` is a whole model that generates text, or the
+// first part of one.
+bool model_file_inspect(const char *path, const struct llama_model_kv_override *overrides, struct model_file *file,
+                        struct error *error);

@@ -8,6 +8,7 @@
 #include "engine/options.h"
 
 struct params {
+    const struct llama_model_kv_override *overrides; // ends with an empty key; or NULL
     struct llama_model_params model;
     struct llama_context_params context; // `n_ctx` is 0 until fitted, unless the user set it
     int slots;
@@ -20,6 +21,7 @@ struct params {
 };
 
 // Each fills its part of a zeroed `params`, the model's first. The caller frees the arena, also after a failure.
+bool params_read_overrides(struct params *params, const char *list, struct error *error);
 bool params_for_model(struct params *params, const struct engine_options *options, struct error *error);
 bool params_for_context(struct params *params, const struct engine_options *options, const struct model_file *file,
                         struct error *error);

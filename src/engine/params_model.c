@@ -157,7 +157,7 @@ static bool read_typed_value(const char *typed, struct llama_model_kv_override *
            (size_t)snprintf(entry->val_str, sizeof entry->val_str, "%s", value) < sizeof entry->val_str;
 }
 
-static bool override_metadata(struct params *params, const char *list, struct error *error) {
+bool params_read_overrides(struct params *params, const char *list, struct error *error) {
     struct words items = {0};
     words_split(&items, list, ",", &params->arena);
     struct llama_model_kv_override *entries = arena_alloc(&params->arena, ((size_t)items.count + 1) * sizeof *entries);
@@ -170,7 +170,7 @@ static bool override_metadata(struct params *params, const char *list, struct er
                         "--override-kv: '%s' is not KEY=TYPE:VALUE with the type int, float, bool or str", item);
         memcpy(entries[i].key, item, length);
     }
-    params->model.kv_overrides = entries;
+    params->overrides = entries;
     return true;
 }
 
@@ -193,9 +193,9 @@ bool params_for_model(struct params *params, const struct engine_options *option
     const struct placement_options *placement = &options->placement;
     params->model = llama_model_default_params();
     if (!choose_layers(params, placement->gpu_layers, error) || !choose_devices(params, placement, error) ||
-        !choose_split(params, placement, error) || !override_tensors(params, placement, error) ||
-        !override_metadata(params, options->metadata_overrides, error))
+        !choose_split(params, placement, error) || !override_tensors(params, placement, error))
         return false;
+    params->model.kv_overrides = params->overrides;
     choose_load_mode(&params->model, options->load_mode);
     params->model.check_tensors = options->check_tensors;
     params->model.no_host = placement->no_host_buffer;

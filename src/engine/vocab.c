@@ -67,9 +67,9 @@ static void choose_added_tokens(struct vocab *vocab) {
     }
 }
 
-struct vocab *vocab_new(const struct llama_model *model) {
+struct vocab *vocab_new(struct metadata metadata) {
     struct vocab *vocab = alloc_zeroed(1, sizeof *vocab);
-    vocab->handle = llama_model_get_vocab(model);
+    vocab->handle = llama_model_get_vocab(metadata.model);
     vocab->memo = memo_new(MEMO_BYTES);
     vocab->size = llama_vocab_n_tokens(vocab->handle);
     if (llama_vocab_type(vocab->handle) == LLAMA_VOCAB_TYPE_NONE) {
@@ -81,8 +81,8 @@ struct vocab *vocab_new(const struct llama_model *model) {
     read_pieces(vocab);
     choose_added_tokens(vocab);
     vocab->specials = specials_new(vocab->handle);
-    vocab->spm = llama_vocab_type(vocab->handle) == LLAMA_VOCAB_TYPE_SPM ? spm_new(model) : NULL;
-    vocab->run_limits = run_limits_for(model);
+    vocab->spm = llama_vocab_type(vocab->handle) == LLAMA_VOCAB_TYPE_SPM ? spm_new(metadata) : NULL;
+    vocab->run_limits = run_limits_for(metadata);
     return vocab;
 }
 

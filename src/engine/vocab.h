@@ -4,9 +4,9 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/tokens.h"
+#include "engine/metadata.h"
 
 struct vocab;
-struct llama_model;
 struct llama_vocab;
 
 enum { TOKEN_NONE = -1 };
@@ -34,7 +34,7 @@ struct tokenize_options {
 };
 
 // Borrows `model`, which must outlive it.
-struct vocab *vocab_new(const struct llama_model *model);
+struct vocab *vocab_new(struct metadata metadata);
 void vocab_free(struct vocab *vocab);
 
 int vocab_size(const struct vocab *vocab);

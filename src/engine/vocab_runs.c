@@ -24,9 +24,9 @@ struct call {
     struct tokens *out;
 };
 
-struct run_limits run_limits_for(const struct llama_model *model) {
+struct run_limits run_limits_for(struct metadata metadata) {
     char name[32] = "";
-    llama_model_meta_val_str(model, "tokenizer.ggml.pre", name, sizeof name);
+    metadata_text(metadata, "tokenizer.ggml.pre", name, sizeof name);
     // This one looks for white space at the end of the text from each character of a run.
     return (struct run_limits){strcmp(name, "deepseek-llm") == 0 ? LONGEST_RESCANNED : LONGEST_RUN, LONGEST_RUN};
 }

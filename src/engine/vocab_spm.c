@@ -49,8 +49,8 @@ static bool starts_character(char byte) {
     return (byte & 0xC0) != 0x80;
 }
 
-struct spm *spm_new(const struct llama_model *model) {
-    const struct llama_vocab *handle = llama_model_get_vocab(model);
+struct spm *spm_new(struct metadata metadata) {
+    const struct llama_vocab *handle = llama_model_get_vocab(metadata.model);
     struct spm *spm = alloc_zeroed(1, sizeof *spm);
     spm->entries = alloc_zeroed((size_t)llama_vocab_n_tokens(handle), sizeof *spm->entries);
     for (token_id id = 0; id < llama_vocab_n_tokens(handle); id++) {
@@ -67,8 +67,8 @@ struct spm *spm_new(const struct llama_model *model) {
         entry = entry ? entry : find(spm, (struct text){word, 1});
         spm->byte_tokens[byte] = entry ? entry->id : TOKEN_NONE;
     }
-    spm->space_prefix = llama_model_meta_val_str(model, "tokenizer.ggml.add_space_prefix", word, sizeof word) < 0 ||
-                        strcmp(word, "true") == 0;
+    spm->space_prefix =
+        !metadata_text(metadata, "tokenizer.ggml.add_space_prefix", word, sizeof word) || strcmp(word, "true") == 0;
     return spm;
 }
 

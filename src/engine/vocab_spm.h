@@ -2,11 +2,12 @@
 // fall back to bytes, as line ends do, and throws if the vocabulary lacks a byte.
 #pragma once
 
+#include "engine/metadata.h"
 #include "engine/vocab.h"
 
 struct spm;
 
-struct spm *spm_new(const struct llama_model *model);
+struct spm *spm_new(struct metadata metadata);
 void spm_free(struct spm *spm);
 
 // `text` is valid UTF-8, is not empty, and has been cut at special tokens.

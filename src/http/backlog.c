@@ -42,7 +42,7 @@ static void set_bytes(struct debt *debt, size_t *count, size_t bytes) {
 static void count_input(struct evbuffer *buffer, const struct evbuffer_cb_info *change, void *argument) {
     (void)buffer;
     struct debt *debt = argument;
-    set_bytes(debt, &debt->received, MIN(debt->received + change->n_added, MAX_BODY_BYTES + MAX_HEADER_BYTES));
+    set_bytes(debt, &debt->received, MIN(debt->received + change->n_added, MAX_REQUEST_BYTES));
 }
 
 static void count_output(struct evbuffer *buffer, const struct evbuffer_cb_info *change, void *argument) {

@@ -57,13 +57,15 @@ static void on_closed(struct evhttp_connection *connection, void *argument) {
         exchange_free(exchange);
     else if (exchange->observed)
         http_wake(exchange);
+    else if (workers_withdraw(exchange->server->workers, exchange))
+        http_respond(exchange, HTTP_SERVUNAVAIL, "text/plain", &(struct buffer){0});
 }
 
 static void on_sent(struct evhttp_request *request, void *argument) {
     struct http_exchange *exchange = argument;
     evhttp_connection_set_closecb(evhttp_request_get_connection(request), connection_closed, exchange->server);
     backlog_note_request(exchange->server, evhttp_request_get_connection(request), true);
-    bufferevent_setwatermark(stream_of(exchange), EV_READ, 0, 0);
+    bufferevent_setwatermark(stream_of(exchange), EV_READ, 0, MAX_REQUEST_BYTES);
     set_timeouts(exchange, false);
     exchange_free(exchange);
 }

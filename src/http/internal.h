@@ -13,6 +13,7 @@
 enum {
     MAX_BODY_BYTES = 64 << 20,   // agents send screenshots; the hosted APIs stop at 32 to 50 MB
     MAX_HEADER_BYTES = 64 << 10, // browsers send localhost the cookies of every program on it
+    MAX_REQUEST_BYTES = MAX_BODY_BYTES + MAX_HEADER_BYTES,
 };
 
 struct listener {
@@ -92,6 +93,7 @@ void connection_closed(struct evhttp_connection *connection, void *server);
 // workers.c: threads that run the handlers of routes that are not quick, first come first served.
 struct workers *workers_start(int count);
 void workers_submit(struct workers *workers, struct http_exchange *exchange);
+bool workers_withdraw(struct workers *workers, const struct http_exchange *exchange); // false once one has taken it
 void workers_stop(struct workers *workers);
 
 // backlog.c. A request is noted when it has arrived and when its answer has been sent. The last runs on `shed`.

@@ -1,5 +1,6 @@
 // The threads that run handlers, so that parsing and tokenizing never hold up the loop.
-// A connection has one exchange at a time, so the limit on connections bounds the queue.
+// A connection has one exchange at a time, and one that closes withdraws it, so the limit on connections bounds the
+// queue.
 #include <stdlib.h>
 
 #include "base/memory.h"
@@ -56,6 +57,20 @@ void workers_submit(struct workers *workers, struct http_exchange *exchange) {
     workers->last = exchange;
     pthread_cond_signal(&workers->changed);
     pthread_mutex_unlock(&workers->lock);
+}
+
+bool workers_withdraw(struct workers *workers, const struct http_exchange *exchange) {
+    pthread_mutex_lock(&workers->lock);
+    struct http_exchange **link = &workers->first, *previous = NULL;
+    for (; *link && *link != exchange; link = &previous->next_queued)
+        previous = *link;
+    bool queued = *link != NULL;
+    if (queued)
+        *link = exchange->next_queued;
+    if (queued && !*link)
+        workers->last = previous;
+    pthread_mutex_unlock(&workers->lock);
+    return queued;
 }
 
 void workers_stop(struct workers *workers) {

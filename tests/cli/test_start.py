@@ -162,3 +162,32 @@ def test_a_signal_stops_it_cleanly(number, moment):
     assert server.process.wait(30) == 0
     assert "error" not in server.log()
     server.__exit__()
+
+
+def test_an_empty_variable_does_not_swallow_the_key():
+    said = failure("-m", model_path("llama"), "--alias", "--api-key=SECRET")
+    assert "--alias needs a value" in said and "SECRET" not in said
+
+
+def test_overridden_metadata_counts_everywhere():
+    def seen(prefix):
+        overrides = f"tokenizer.ggml.add_space_prefix=bool:{prefix},general.sampling.temp=float:0.25"
+        with Server("llama", "--override-kv", overrides, "--override-kv", "llama.context_length=int:512") as server:
+            settings = server.http.get("/props").json()["default_generation_settings"]
+            assert (settings["params"]["temperature"], settings["n_ctx"]) == (0.25, 512)
+            return server.post("/tokenize", content="A")["tokens"]
+
+    assert len(seen("true")) > len(seen("false")) == 1
+
+
+@pytest.mark.parametrize(
+    ("override", "complaint"),
+    [
+        ("expert_used_count=int:200", "must be from 1 to"),
+        ("expert_used_count=int:0", "must be from 1 to"),
+        ("block_count=int:1000", "must be from 1 to 512"),
+        ("expert_used_count=str:2", "has the type u32"),
+    ],
+)
+def test_an_override_that_the_engine_would_abort_on_or_ignore_is_refused(override, complaint):
+    assert complaint in failure("-m", model_path("qwen35moe"), "--override-kv", f"qwen35moe.{override}")

@@ -165,6 +165,21 @@ def test_closing_the_connection_cancels(server, stream):
     wait_for(lambda: server.log().count("POST /completion closed") > stream)
 
 
+def test_requests_whose_clients_have_left_do_not_wait_for_a_worker(tmp_path):
+    """Every worker is waiting for a slot that is busy, so nothing else can end these requests."""
+    with Server("mamba2", "--slot-save-path", tmp_path, "-np", 1) as server, ExitStack() as held:
+        events = held.enter_context(streaming(server, "/completion", **ENDLESS))
+        next(events)
+        for _ in range(4):
+            held.enter_context(connect(server)).sendall(post_bytes("/slots/0?action=erase"))
+        assert server.http.get("/health").status_code == 200
+        for _ in range(20):
+            with connect(server) as connection:
+                connection.sendall(post_bytes("/tokenize", content="a"))
+        wait_for(lambda: server.log().count("POST /tokenize closed") == 20)
+        assert "/slots" not in server.log()
+
+
 def test_clients_that_leave_at_any_moment_do_no_harm(server):
     for i in range(60):
         with connect(server) as connection:

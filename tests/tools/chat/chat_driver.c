@@ -251,7 +251,7 @@ int main(int argc, char **argv) {
     struct llama_model *model = argc == 2 ? llama_model_load_from_file(argv[1], params) : NULL;
     if (!model)
         return 2;
-    struct session session = {.vocab = vocab_new(model)};
+    struct session session = {.vocab = vocab_new((struct metadata){model, NULL})};
     char *line = NULL;
     for (size_t capacity = 0; getline(&line, &capacity, stdin) > 0;) {
         session.request = json_loads(line, JSON_ALLOW_NUL, NULL);
