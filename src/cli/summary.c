@@ -28,11 +28,10 @@ void summary_log(const struct api_backend *served, size_t cache_budget) {
                                : "in each of",
              shape->slots, shape->slots == 1 ? "" : "s", facts->trained_context,
              cache_budget == SIZE_MAX ? "no limit" : size_name(cache_budget).text);
-    log_line(LOG_INFO, "engine: %s on %s, %d thread%s; kernels: %s", backend_version(), facts->uses_gpu ? "GPU" : "CPU",
-             facts->threads, facts->threads == 1 ? "" : "s", shape->kernels);
+    log_line(LOG_INFO, "engine: %s on %s, %d thread%s; kernels: %s; drafts: %s", backend_version(),
+             facts->uses_gpu ? "GPU" : "CPU", facts->threads, facts->threads == 1 ? "" : "s", shape->kernels,
+             shape->drafts ? shape->drafts : "none");
     if (served->projector)
         log_line(LOG_INFO, "images: %s; %d tokens for a large one", projector_facts(served->projector)->path,
                  projector_facts(served->projector)->most_cells);
-    if (shape->drafts)
-        log_line(LOG_INFO, "drafts: %s", shape->drafts);
 }

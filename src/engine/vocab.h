@@ -33,7 +33,7 @@ struct tokenize_options {
     const uint8_t *tenant; // TENANT_DIGEST_SIZE bytes: remember the text between control tokens, for this tenant only
 };
 
-// Borrows `model`, which must outlive it.
+// Borrows the model, which must outlive it.
 struct vocab *vocab_new(struct metadata metadata);
 void vocab_free(struct vocab *vocab);
 
