@@ -8,7 +8,20 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-TOP_TO_BOTTOM = ["cli", "api", "http", "explain", "scheduler", "chat", "store", "cache", "engine", "kernels", "jinja", "base"]
+TOP_TO_BOTTOM = [
+    "cli",
+    "api",
+    "http",
+    "explain",
+    "scheduler",
+    "chat",
+    "store",
+    "cache",
+    "engine",
+    "kernels",
+    "jinja",
+    "base",
+]
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)')
 ENGINE_HEADER = re.compile(r"(llama|ggml|gguf|mtmd)(-[\w-]+)?\.h")
 
