@@ -2,7 +2,9 @@
 
 import json
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import httpx
 
@@ -43,20 +45,22 @@ class Client:
         response = self.http.post("/tokenize", json={"content": text})
         return list(response.raise_for_status().json()["tokens"])
 
-    def complete(self, prompt: list[int], generate: int) -> Reply:
-        """Generates exactly `generate` tokens, greedily."""
-        body = {"prompt": prompt, "n_predict": generate, "temperature": 0, "ignore_eos": True, "cache_prompt": True}
-        arrivals = []
-        event = {}
-        sent = time.perf_counter()
+    def events(self, body: dict[str, Any]) -> Iterator[tuple[float, dict[str, Any]]]:
+        """Streams a completion, and gives each event with the time of its arrival."""
         with self.http.stream("POST", "/completion", json=body | {"stream": True}) as response:
             if response.status_code != 200:
                 raise BenchmarkError(f"/completion gave {response.status_code}: {response.read().decode()}")
             for line in response.iter_lines():
                 if line.startswith("data: {"):
-                    arrivals.append(time.perf_counter())
-                    event = json.loads(line.removeprefix("data: "))
+                    yield time.perf_counter(), json.loads(line.removeprefix("data: "))
+
+    def complete(self, prompt: list[int], generate: int) -> Reply:
+        """Generates exactly `generate` tokens, greedily."""
+        body = {"prompt": prompt, "n_predict": generate, "temperature": 0, "ignore_eos": True, "cache_prompt": True}
+        sent = time.perf_counter()
+        events = list(self.events(body))
+        event = events[-1][1] if events else {}
         timings = event.get("timings", {})
         if timings.get("predicted_n") != generate:
             raise BenchmarkError(f"asked for {generate} tokens, but the stream ended with {str(event)[:300]}")
-        return Reply(sent, arrivals[0], arrivals[-1], timings["prompt_n"], generate)
+        return Reply(sent, events[0][0], events[-1][0], timings["prompt_n"], generate)

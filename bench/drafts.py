@@ -4,7 +4,6 @@ import argparse
 import json
 import statistics
 import sys
-import time
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -107,20 +106,12 @@ def prose(seed: int) -> Workload:
 
 def generate(client: Client, workload: Workload) -> tuple[float, str, dict[str, Any]]:
     """Tokens a second after the first by the client's clock, the text, and the server's timings."""
-    arrivals, pieces, event = [], [], {}
-    body = {"prompt": workload.prompt, "stream": True} | workload.fields
-    with client.http.stream("POST", "/completion", json=body) as response:
-        if response.status_code != 200:
-            raise BenchmarkError(f"/completion gave {response.status_code}: {response.read().decode()}")
-        for line in response.iter_lines():
-            if line.startswith("data: {"):
-                arrivals.append(time.perf_counter())
-                event = json.loads(line.removeprefix("data: "))
-                pieces.append(event.get("content", ""))
-    text, timings = "".join(pieces), event.get("timings", {})
+    events = list(client.events({"prompt": workload.prompt} | workload.fields))
+    event = events[-1][1] if events else {}
+    text, timings = "".join(piece.get("content", "") for _, piece in events), event.get("timings", {})
     if timings.get("predicted_n", 0) < 2 or workload.expected not in (None, text):
         raise BenchmarkError(f"an unexpected reply, which ended with {str(event)[:300]}")
-    return (timings["predicted_n"] - 1) / (arrivals[-1] - arrivals[0]), text, timings
+    return (timings["predicted_n"] - 1) / (events[-1][0] - events[0][0]), text, timings
 
 
 def measure(contender: servers.Contender, flags: list[str]) -> Speeds:

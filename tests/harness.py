@@ -22,6 +22,13 @@ def model_path(name):
     return MODELS / f"{name}.gguf"
 
 
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
 class Server:
     """A context manager. Leaving it stops the server and checks that it exited cleanly."""
 

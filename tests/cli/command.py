@@ -4,7 +4,6 @@ import copy
 import functools
 import os
 import subprocess
-import time
 
 import gguf
 from harness import BUILD
@@ -26,13 +25,6 @@ def failure(*flags, env=None):
     assert [line for line in lines if "error: " in line] == lines[-1:], result.stderr
     assert all(line.startswith("reprise: ") for line in lines), result.stderr
     return lines[-1]
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 @functools.cache

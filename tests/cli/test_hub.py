@@ -5,8 +5,8 @@ from pathlib import Path
 
 import huggingface_hub
 import pytest
-from command import failure, run, wait_until, write_split_model
-from harness import Server, model_path
+from command import failure, run, write_split_model
+from harness import Server, model_path, wait_until
 from mock_hub import REPO, MockHub
 
 from tools import tiny_projectors

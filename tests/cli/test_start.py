@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from command import failure, wait_until, write_model, write_split_model
-from harness import Server, model_path
+from command import failure, write_model, write_split_model
+from harness import Server, model_path, wait_until
 
 from bench.servers import engine
 

@@ -6,8 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from command import wait_until
-from harness import BUILD, TINY_MODELS, model_path
+from harness import BUILD, TINY_MODELS, model_path, wait_until
 
 CHECKS = ["append", "edit", "repeat", "fork", "from RAM", "from disk"]
 

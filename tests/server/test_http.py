@@ -10,7 +10,7 @@ from contextlib import ExitStack
 
 import httpx
 import pytest
-from harness import BUILD, Server
+from harness import BUILD, Server, wait_until
 from wire import APIS, CHAT, MESSAGES, RESPONSES, asking, streaming
 
 ENDLESS = {"prompt": "a", "ignore_eos": True}
@@ -21,13 +21,6 @@ def server():
     flags = ["--cors-origins", "https://app.example/", "--allowed-hosts", "proxy.example", "--metrics"]
     with Server("mamba2", *flags) as running:
         yield running
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def busy_slots(server):
@@ -66,7 +59,7 @@ def test_keys_guard_all_but_health_and_keep_tenants_apart():
         assert [cached(one), cached(one)] == [False, True]
         assert [sees_a_request(one), sees_a_request(two), sees_a_request(one, cache_salt="x")] == [True, False, False]
         assert [cached(two), cached(one, cache_salt="x"), cached(one, cache_salt="x")] == [False, False, True]
-        wait_for(lambda: server.log().count("POST /completion 200") == 5)
+        wait_until(lambda: server.log().count("POST /completion 200") == 5)
         assert "key-one" not in server.log()
         assert "private" not in server.log()
 
@@ -160,9 +153,9 @@ def test_a_request_sent_early_waits_its_turn(server):
 def test_closing_the_connection_cancels(server, stream):
     with connect(server) as connection:
         connection.sendall(post_bytes("/completion", **ENDLESS, stream=stream))
-        wait_for(lambda: busy_slots(server) == 1)
-    wait_for(lambda: busy_slots(server) == 0)
-    wait_for(lambda: server.log().count("POST /completion closed") > stream)
+        wait_until(lambda: busy_slots(server) == 1)
+    wait_until(lambda: busy_slots(server) == 0)
+    wait_until(lambda: server.log().count("POST /completion closed") > stream)
 
 
 def test_requests_whose_clients_have_left_do_not_wait_for_a_worker(tmp_path):
@@ -176,7 +169,7 @@ def test_requests_whose_clients_have_left_do_not_wait_for_a_worker(tmp_path):
         for _ in range(20):
             with connect(server) as connection:
                 connection.sendall(post_bytes("/tokenize", content="a"))
-        wait_for(lambda: server.log().count("POST /tokenize closed") == 20)
+        wait_until(lambda: server.log().count("POST /tokenize closed") == 20)
         assert "/slots" not in server.log()
 
 
@@ -194,8 +187,8 @@ def test_a_client_that_stops_reading_is_dropped(server):
     bulk = {"echoed": "a" * (24 << 20)}  # by each of the first two events
     with connect(server) as connection:
         connection.sendall(post_bytes(RESPONSES, input="hi", ignore_eos=True, stream=True, metadata=bulk))
-        wait_for(lambda: "fell over 32 MiB behind" in server.log())
-        wait_for(lambda: busy_slots(server) == 0)
+        wait_until(lambda: "fell over 32 MiB behind" in server.log())
+        wait_until(lambda: busy_slots(server) == 0)
 
 
 def test_connections_past_the_limit_are_told_so(tmp_path):
@@ -205,10 +198,10 @@ def test_connections_past_the_limit_are_told_so(tmp_path):
     with Server("mamba2", program=launcher) as server, ExitStack() as held:
         for _ in range(70):
             held.enter_context(connect(server))
-        wait_for(lambda: server.http.get("/health").status_code == 503)
+        wait_until(lambda: server.http.get("/health").status_code == 503)
         assert server.http.get("/health").json()["error"]["message"] == "Too many connections"
         held.close()
-        wait_for(lambda: server.http.get("/health").status_code == 200)
+        wait_until(lambda: server.http.get("/health").status_code == 200)
 
 
 def test_the_timeout_closes_idle_clients_but_not_waiting_ones():
@@ -248,7 +241,7 @@ def test_tls_a_prefix_and_several_listeners():
         with server, httpx.Client(transport=httpx.HTTPTransport(uds=path, verify=trust)) as local:
             with streaming(server, "/completion", **ENDLESS) as events:
                 assert next(events)["stop"] is False
-            wait_for(lambda: busy_slots(server) == 0)
+            wait_until(lambda: busy_slots(server) == 0)
             assert local.get("https://localhost/llm/health").json() == {"status": "ok"}
             assert local.get("https://localhost/health").status_code == 404
             with pytest.raises(httpx.TransportError):

@@ -5,7 +5,6 @@ import random
 import re
 import signal
 import subprocess
-import time
 from contextlib import contextmanager
 
 from exactness import ROUNDING, complete, distance, random_tokens
@@ -44,13 +43,6 @@ def records(folder):
 def total_bytes(folder):
     """Only for a folder that no running server changes."""
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
-
-
-def wait_for(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def cache_command(*words, env=None):

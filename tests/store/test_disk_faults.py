@@ -20,9 +20,9 @@ from disk import (
     records,
     serving,
     total_bytes,
-    wait_for,
 )
 from exactness import ROUNDING, complete, distance
+from harness import wait_until
 
 pytestmark = pytest.mark.exactness
 
@@ -94,7 +94,7 @@ def test_a_write_that_runs_out_of_room_leaves_nothing_behind(tmp_path):
     with serving("llama", tmp_path, "--cache-whole-states") as server:
         limit_files(server, 131072)  # enough for the index, but not for a whole state
         assert cached_if_right(server, prompt_of(1, 1500)) == 0
-        wait_for(lambda: "File too large" in server.log(), 20)
+        wait_until(lambda: "File too large" in server.log(), 20)
     assert not records(tmp_path)
 
 
@@ -120,7 +120,7 @@ def test_stale_files_go_and_the_users_own_stay(folder):
     for path in (*stale, own):
         path.write_bytes(b"?" * MIB)
     with serving(MODEL, folder) as server:
-        wait_for(lambda: not any(path.exists() for path in stale))
+        wait_until(lambda: not any(path.exists() for path in stale))
         assert cached_if_right(server, PROMPT) == len(PROMPT)
     assert own.exists()
 
@@ -141,7 +141,7 @@ def test_list_verify_and_clear(folder, tmp_path):
         assert run("clear").returncode == 0
         assert not records(folder)
         assert cached_if_right(server, PROMPT) == 0
-        wait_for(lambda: has_checkpoint(folder))
+        wait_until(lambda: has_checkpoint(folder))
     assert "usage" in run("polish").stderr
     assert cache_command("list", "--cache-dir", tmp_path / "absent").stdout.startswith("0 records")
 

@@ -15,10 +15,9 @@ from disk import (
     prompt_of,
     records,
     serving,
-    wait_for,
 )
 from exactness import ROUNDING, complete, distance
-from harness import TINY_MODELS, Server, model_path
+from harness import TINY_MODELS, Server, model_path, wait_until
 
 from tests.cli.command import write_split_model
 
@@ -32,7 +31,7 @@ PROMPT = prompt_of(1)
 def test_a_restart_reads_nothing_again(model, flags, tmp_path):
     with doomed(model, tmp_path, *flags) as server:
         first = complete(server, PROMPT, n_predict=4)
-        wait_for(lambda: has_checkpoint(tmp_path), WRITING_SECONDS)
+        wait_until(lambda: has_checkpoint(tmp_path), WRITING_SECONDS)
     longer = PROMPT + first.tokens + prompt_of(2, 50)
     with serving(model, tmp_path, *flags) as server:
         repeat = complete(server, PROMPT, n_predict=4)
@@ -130,7 +129,7 @@ def test_tenants_stay_apart(tmp_path):
 def test_two_servers_share_a_folder(tmp_path):
     with serving("lfm2swa", tmp_path) as one, serving("lfm2swa", tmp_path) as other:
         complete(one, PROMPT)
-        wait_for(lambda: has_checkpoint(tmp_path))
+        wait_until(lambda: has_checkpoint(tmp_path))
         assert cached_if_right(other, PROMPT) == len(PROMPT)
 
 
