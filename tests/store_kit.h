@@ -2,12 +2,12 @@
 // The fixture of format version 1 was written with these functions, so what they compute must not change.
 #pragma once
 
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/path.h"
 #include "store/slot_file.h"
 #include "store/survey.h"
 
@@ -142,13 +142,4 @@ static inline struct saved_slot kit_slot(enum memory_kind kind, int length) {
     saved.snapshots[0] = kit_snapshot(&KIT_LAYOUTS[kind], kit_key(saved.tokens, length / 2), length, WITH_LOGITS);
     saved.snapshots[1] = kit_snapshot(&KIT_LAYOUTS[kind], kit_key(saved.tokens, length), 0, CHECKPOINT);
     return saved;
-}
-
-static inline int kit_remove_entry(const char *path, const struct stat *status, int type, struct FTW *place) {
-    (void)status, (void)type, (void)place;
-    return remove(path);
-}
-
-static inline int kit_remove_folder(const char *path) {
-    return nftw(path, kit_remove_entry, 4, FTW_DEPTH | FTW_PHYS);
 }

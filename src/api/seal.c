@@ -1,7 +1,6 @@
 #include "api/seal.h"
 
-#include <openssl/evp.h>
-
+#include "base/base64.h"
 #include "base/utf8.h"
 
 // "reprise1:" in base64, so that the whole is base64 too.
@@ -10,8 +9,7 @@
 json_t *seal_reasoning(struct text reasoning) {
     struct buffer sealed = {0};
     buffer_append_string(&sealed, SEAL_PREFIX);
-    char *room = buffer_extend(&sealed, (reasoning.size + 2) / 3 * 4);
-    EVP_EncodeBlock((unsigned char *)room, (const unsigned char *)reasoning.data, (int)reasoning.size);
+    base64_encode(reasoning, &sealed);
     json_t *string = wire_string(buffer_text(&sealed));
     buffer_free(&sealed);
     return string;
@@ -22,10 +20,7 @@ void unseal_reasoning(struct text sealed, struct buffer *out) {
         return;
     struct text code = text_slice(sealed, sizeof SEAL_PREFIX - 1, sealed.size);
     struct buffer plain = {0};
-    char *room = buffer_extend(&plain, code.size);
-    int size = EVP_DecodeBlock((unsigned char *)room, (const unsigned char *)code.data, (int)code.size);
-    size -= text_ends_with(code, TEXT("=")) + text_ends_with(code, TEXT("==")); // OpenSSL decodes the padding too
-    if (size > 0)
-        utf8_append_repaired(out, (struct text){room, (size_t)size}, true);
+    if (base64_decode_strict(text_trim(code), &plain) && plain.size > 0)
+        utf8_append_repaired(out, buffer_text(&plain), true);
     buffer_free(&plain);
 }

@@ -3,8 +3,12 @@
 #include <limits.h>
 #include <openssl/evp.h>
 
-// Takes only whole groups on one line.
-static bool decode_groups(struct text code, struct buffer *out) {
+void base64_encode(struct text bytes, struct buffer *out) {
+    char *room = buffer_extend(out, (bytes.size + 2) / 3 * 4);
+    EVP_EncodeBlock((unsigned char *)room, (const unsigned char *)bytes.data, (int)bytes.size);
+}
+
+bool base64_decode_strict(struct text code, struct buffer *out) {
     if (code.size % 4 != 0 || code.size > INT_MAX)
         return false;
     size_t before = out->size;
@@ -16,7 +20,7 @@ static bool decode_groups(struct text code, struct buffer *out) {
 }
 
 bool base64_decode(struct text code, struct buffer *out) {
-    if (decode_groups(text_trim(code), out))
+    if (base64_decode_strict(text_trim(code), out))
         return true;
     struct buffer joined = {0};
     for (size_t i = 0; i < code.size; i++)
@@ -24,7 +28,7 @@ bool base64_decode(struct text code, struct buffer *out) {
             buffer_append_byte(&joined, code.data[i]);
     while (joined.size % 4 >= 2)
         buffer_append_byte(&joined, '=');
-    bool valid = decode_groups(buffer_text(&joined), out);
+    bool valid = base64_decode_strict(buffer_text(&joined), out);
     buffer_free(&joined);
     return valid;
 }

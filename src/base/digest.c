@@ -7,6 +7,11 @@
 
 enum { CHUNK_BYTES = 65536 }; // large enough that system calls cost little beside the hash
 
+void digest_to_hex(const uint8_t *digest, size_t size, char *hex) {
+    for (size_t i = 0; i < size; i++)
+        snprintf(hex + 2 * i, 3, "%02x", digest[i]);
+}
+
 static bool digest_stream(FILE *file, const atomic_bool *stop, EVP_MD_CTX *context, struct error *error) {
     char chunk[CHUNK_BYTES];
     while (!feof(file)) {
@@ -31,8 +36,7 @@ bool sha256_of_file(const char *path, const atomic_bool *stop, char hex[SHA256_H
     unsigned char digest[SHA256_HEX_SIZE / 2] = {0};
     if (ok)
         EVP_DigestFinal_ex(context, digest, NULL);
-    for (size_t i = 0; i < sizeof digest; i++)
-        snprintf(hex + 2 * i, 3, "%02x", digest[i]);
+    digest_to_hex(digest, sizeof digest, hex);
     EVP_MD_CTX_free(context);
     fclose(file);
     return ok || fail_within(error, "cannot read %s", path);

@@ -1,7 +1,6 @@
 #include "cli/trial.h"
 
 #include <errno.h>
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +9,7 @@
 #include "base/arena_printf.h"
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/path.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
 #include "engine/backend.h"
@@ -20,7 +20,6 @@ enum {
     PILOT_TOKENS_MAX = 200,
     PILOT_GROWTH = 4,
     LOAD_POLL_NANOSECONDS = 100000,
-    OPEN_FOLDERS = 8,
 };
 
 static const double WHOLE_SECONDS = 55; // leaves the rest of a minute for the last batch and for freeing the model
@@ -207,11 +206,6 @@ static bool make_folder(struct trial *trial, struct error *error) {
     return false;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place) {
-    (void)status, (void)type, (void)place;
-    return remove(path);
-}
-
 static void describe(const struct trial *trial) {
     const struct model_facts *facts = model_facts(trial->parts.model);
     printf("model:  %s (%s, %s memory)\n", facts->path, facts->architecture,
@@ -238,7 +232,7 @@ static void close_trial(struct trial *trial) {
     stop_cache(trial, 0);
     parts_free(&trial->parts);
     if (trial->folder)
-        nftw(trial->folder, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+        path_remove_folder(trial->folder);
     free(trial->folder);
 }
 

@@ -4,12 +4,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/digest.h"
 #include "base/memory.h"
 
 static void write_label(struct image *image) {
     char digits[IMAGE_LABEL_DIGITS + 1];
-    for (size_t i = 0; i < IMAGE_LABEL_DIGITS / 2; i++)
-        snprintf(digits + 2 * i, sizeof digits - 2 * i, "%02x", image->digest[i]);
+    digest_to_hex(image->digest, IMAGE_LABEL_DIGITS / 2, digits);
     snprintf(image->label, sizeof image->label, IMAGE_LABEL_OPEN "%s" IMAGE_LABEL_CLOSE, digits);
 }
 

@@ -49,7 +49,6 @@ struct task {
     bool load_tried;
     enum tier loaded_from; // the furthest tier that the load drew on
     bool load_failed;      // a tier did not deliver what it had listed, or could not be asked
-    bool load_declined;    // reading was expected to be quicker
     struct round round;
     struct suffix *suffix; // owned, or NULL until the first search
     int checkpoint_at;     // a boundary in the reply that the slot was taken back past

@@ -133,7 +133,6 @@ void persist_poll(struct scheduler *scheduler, struct task *task) {
     task->stored = outcome.stored; // what the disk did not deliver must be written again
     task->loaded_from = task->loaded.length ? outcome.tier : TIER_RAM;
     task->load_failed = outcome.failed;
-    task->load_declined = outcome.declined;
     if (outcome.wanted) { // it now waits for its turn, like one whose state is on the disk
         task->stored.resume = outcome.wanted;
         task->load_tried = false;

@@ -1,10 +1,10 @@
 // What reaches the disk tier and when, with the real scheduler, cache and store on the fake engine.
 // A second server on the same folder, while the first still runs, sees what a SIGKILL would have left.
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/path.h"
 #include "simulation/scene.h"
 #include "store/store.h"
 
@@ -136,11 +136,6 @@ static void a_long_conversation_is_written_about_once(void **state) {
     }
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
-    (void)status, (void)kind, (void)place;
-    return remove(path);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCENARIO(a_first_request_is_stored_at_once),
@@ -152,5 +147,5 @@ int main(void) {
     if (!mkdtemp(folder))
         return 1;
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    return nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS) != 0 || failures != 0;
+    return path_remove_folder(folder) != 0 || failures != 0;
 }

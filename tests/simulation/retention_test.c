@@ -1,24 +1,15 @@
 // What is still to be had once RAM or the disk is full, with the real scheduler, cache and store on the fake engine.
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/path.h"
 #include "simulation/scene.h"
 #include "store/store.h"
 
 enum { TOOLS = 600, PREAMBLE = 1200, TURN = 1000 };
 
 static char folder[] = "/tmp/reprise-retention-XXXXXX";
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
-    (void)status, (void)kind, (void)place;
-    return remove(path);
-}
-
-static int remove_folder(void) {
-    return nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
-}
 
 // One slot, and reading so slow that the store always prefers to load, and gets a checkpoint every three turns.
 static struct server start_with(struct fake_settings settings, size_t ram, uint64_t disk) {
@@ -50,7 +41,7 @@ static void a_preamble_that_ram_refuses_goes_to_the_disk(struct fake_settings se
     assert_int_equal(status_of(server).checkpoints, 0);
     assert_int_equal(converse(server, 3, 100), 100);
     stop(server);
-    assert_int_equal(remove_folder(), 0);
+    assert_int_equal(path_remove_folder(folder), 0);
 }
 
 static void a_preamble_is_not_thinned_out_of_a_long_conversation(struct fake_settings settings) {
@@ -59,7 +50,7 @@ static void a_preamble_is_not_thinned_out_of_a_long_conversation(struct fake_set
         converse(server, 2, 100 + turn * TURN);
     assert_int_equal(converse(server, 3, 100), 100);
     stop(server);
-    assert_int_equal(remove_folder(), 0);
+    assert_int_equal(path_remove_folder(folder), 0);
 }
 
 static void a_displaced_conversation_keeps_the_checkpoint_before_its_short_turns(void **state) {
@@ -77,7 +68,7 @@ static void a_displaced_conversation_keeps_the_checkpoint_before_its_short_turns
     idle(server);
     assert_in_range(ask(server, PROMPT({2, 1940})), 8, read + 8);
     stop(server);
-    assert_int_equal(remove_folder(), 0);
+    assert_int_equal(path_remove_folder(folder), 0);
 }
 
 static int stored_resume(struct server server, const struct piece *pieces, int *rows) {
@@ -113,7 +104,7 @@ static void a_full_disk_keeps_checkpoints_for_the_rows_that_it_keeps(void **stat
         }
         assert_in_range(shortened, 5, 20);
         stop(server);
-        assert_int_equal(remove_folder(), 0);
+        assert_int_equal(path_remove_folder(folder), 0);
     }
 }
 

@@ -265,7 +265,7 @@ static void live(struct world *world, struct totals *totals) {
 static void close_world(struct world *world, struct totals *totals) {
     stop_server(world, totals);
     if (world->capacity)
-        kit_remove_folder(world->folder);
+        path_remove_folder(world->folder);
     for (int i = 0; i < HISTORIES; i++)
         tokens_free(&world->histories[i]);
 }

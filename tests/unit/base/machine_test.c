@@ -7,6 +7,7 @@
 #include <cmocka.h>
 
 #include "base/machine.h"
+#include "base/path.h"
 
 static void this_machine_has_cores_and_memory(void **state) {
     (void)state;
@@ -15,7 +16,6 @@ static void this_machine_has_cores_and_memory(void **state) {
 }
 
 #ifdef __linux__
-#include <ftw.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
@@ -46,14 +46,9 @@ static int make_root(void **state) {
     return 0;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
-    (void)status, (void)kind, (void)place;
-    return remove(path);
-}
-
 static int remove_root(void **state) {
     (void)state;
-    return nftw(root, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    return path_remove_folder(root);
 }
 
 static void mapped_weights_are_not_free(void **state) {

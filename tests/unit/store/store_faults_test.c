@@ -91,7 +91,7 @@ static void a_deleted_folder_comes_back_for_its_owner_only(void **state) {
     start(MEMORY_HYBRID);
     fill(tokens);
     assert_int_equal(found(tokens, LENGTH), LENGTH);
-    assert_int_equal(kit_remove_folder(folder), 0);
+    assert_int_equal(path_remove_folder(folder), 0);
     assert_int_equal(found(tokens, LENGTH), 0);
     fill(tokens);
     assert_int_equal(loaded(tokens, LENGTH), LENGTH);

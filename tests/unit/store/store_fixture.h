@@ -35,7 +35,7 @@ static inline void reopen(void) {
 static inline void start(enum memory_kind kind) {
     store_close(store, 0);
     store = NULL;
-    kit_remove_folder(folder);
+    path_remove_folder(folder);
     options.layout = KIT_LAYOUTS[kind];
     reopen();
 }
@@ -53,7 +53,7 @@ static inline int tear_down(void **state) {
     (void)state;
     store_close(store, 0);
     store = NULL;
-    kit_remove_folder(folder);
+    path_remove_folder(folder);
     return 0;
 }
 
