@@ -4,6 +4,7 @@
 #include "base/checksum.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/thread.h"
 #include "engine/backend.h"
 #include "engine/projector_internal.h"
 
@@ -67,7 +68,7 @@ static const mtmd_input_chunk *find_tile(const mtmd_input_chunks *chunks, int in
     return chunk;
 }
 
-struct blob *projector_encode(struct projector *projector, struct tile tile, struct error *error) {
+static struct blob *encode_tile(struct projector *projector, struct tile tile, struct error *error) {
     uint8_t *pixels = decode(tile.image, error);
     if (!pixels)
         return NULL;
@@ -82,4 +83,29 @@ struct blob *projector_encode(struct projector *projector, struct tile tile, str
         fail(error, ERROR_INTERNAL, "the projector cut an image into fewer tiles than its size called for");
     mtmd_input_chunks_free(chunks);
     return rows;
+}
+
+struct encoding {
+    struct projector *projector;
+    struct tile tile;
+    struct error *error;
+    struct blob *rows;
+};
+
+static void *run_encoding(void *context) {
+    struct encoding *encoding = context;
+    encoding->rows = encode_tile(encoding->projector, encoding->tile, encoding->error);
+    return NULL;
+}
+
+// OpenMP keeps a team for each thread that has run a graph, until that thread ends, and a second team slows the
+// model's.
+struct blob *projector_encode(struct projector *projector, struct tile tile, struct error *error) {
+    struct encoding encoding = {projector, tile, error, NULL};
+    pthread_t thread;
+    if (thread_start(&thread, run_encoding, &encoding))
+        pthread_join(thread, NULL);
+    else
+        fail(error, ERROR_UNAVAILABLE, "a thread could not be started");
+    return encoding.rows;
 }

@@ -1,7 +1,9 @@
 """How images arrive, and which are refused."""
 
 import base64
+import os
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import anthropic
@@ -192,6 +194,19 @@ def test_requests_pass_one_whose_image_is_being_encoded():
         ask(server, [user("Hello.")])
         assert work(server)[1] == 0
         assert slow.result()["encoded_images"] == 1
+
+
+def test_encoding_leaves_no_team_of_threads_behind():
+    def threads():
+        return len(os.listdir(f"/proc/{server.process.pid}/task"))
+
+    with seeing("qwen35", "-t", 2) as server:
+        ask(server, [user("Hello.")])
+        before = threads()
+        ask(server, [user(FILE)])
+        deadline = time.monotonic() + 10
+        while threads() > before:
+            assert time.monotonic() < deadline
 
 
 @pytest.mark.exactness
