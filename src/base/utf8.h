@@ -7,6 +7,11 @@
 
 enum { UTF8_INVALID = -1, UTF8_INCOMPLETE = 0 };
 
+// Whether the byte is a later one of its character.
+static inline bool utf8_continues(char byte) {
+    return (byte & 0xC0) == 0x80;
+}
+
 // Reads the first character and returns its size, UTF8_INVALID, or UTF8_INCOMPLETE if more bytes could complete it.
 int utf8_decode(struct text text, uint32_t *code_point);
 void utf8_append(struct buffer *out, uint32_t code_point);

@@ -26,6 +26,12 @@ void words_split(struct words *words, const char *list, const char *separators, 
     }
 }
 
+bool word_among(const char *word, const char *const *names, size_t count) {
+    while (count && strcmp(word, names[count - 1]) != 0)
+        count--;
+    return count > 0;
+}
+
 bool word_to_integer(const char *word, long long *number) {
     char *end;
     errno = 0;

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/utf8.h"
 #include "chat/cursor.h"
 
 enum marker {
@@ -119,7 +120,7 @@ static bool ends_inside_spelling(const struct guard *guard, struct text text) {
 static void mark_last_character(struct text text, size_t *from, size_t end, struct buffer *out) {
     do
         end--;
-    while (end > *from && ((uint8_t)text.data[end] & 0xC0) == 0x80);
+    while (end > *from && utf8_continues(text.data[end]));
     buffer_append_text(out, text_slice(text, *from, end));
     buffer_append_byte(out, (char)MARKER_TYPED);
     *from = end;

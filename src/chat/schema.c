@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/words.h"
 #include "chat/schema_compiler.h"
 
 enum {
@@ -168,12 +169,6 @@ const char *shape_rule_if(struct compiler *compiler, const struct shape *shape, 
     return rule;
 }
 
-static bool is_one_of(const char *word, const char *const *words, size_t count) {
-    while (count && strcmp(word, words[count - 1]) != 0)
-        count--;
-    return count > 0;
-}
-
 // The first schema that lies more than `levels` deep, or NULL. A map holds schemas by name and is no level itself.
 static const json_t *too_deep(const json_t *node, int levels, bool is_map) {
     static const char *const maps[] = {"properties", "patternProperties", "$defs", "definitions", "dependentSchemas"};
@@ -185,8 +180,8 @@ static const json_t *too_deep(const json_t *node, int levels, bool is_map) {
         found = too_deep(json_array_get(node, i), levels, false);
     FOR_EACH_KEY(at, node) {
         const char *key = json_object_iter_key(at);
-        if (!found && (is_map || !is_one_of(key, data, COUNT_OF(data))))
-            found = too_deep(json_object_iter_value(at), levels, !is_map && is_one_of(key, maps, COUNT_OF(maps)));
+        if (!found && (is_map || !word_among(key, data, COUNT_OF(data))))
+            found = too_deep(json_object_iter_value(at), levels, !is_map && word_among(key, maps, COUNT_OF(maps)));
     }
     return found;
 }

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/utf8.h"
 #include "chat/schema_compiler.h"
 
 #define GEMMA_QUOTE "<|\"|>"
@@ -92,7 +93,7 @@ bool string_fits(struct compiler *compiler, const struct shape *shape, struct te
     struct counts counts = shape_counts(shape, "minLength", "maxLength");
     int length = 0;
     for (size_t i = 0; i < text.size; i++)
-        length += (text.data[i] & 0xC0) != 0x80;
+        length += !utf8_continues(text.data[i]);
     schema_spend(compiler, text.size / 4);
     bool fits = length >= counts.least && length <= counts.most;
     for (int i = 0; fits && i < shape->part_count; i++) {

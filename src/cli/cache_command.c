@@ -1,4 +1,5 @@
-// `reprise cache`: shows, checks or empties the disk cache.
+#include "cli/cache_command.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <time.h>

@@ -15,6 +15,3 @@ struct store *cache_disk_open(struct settings *settings, struct identity *identi
 
 // Lets the store write until the process has been stopping for as long as it may. Accepts NULL.
 void cache_disk_close(struct store *store, double stopping_since);
-
-// `reprise cache list|verify|clear`.
-bool cache_command(char *const *arguments, struct error *error);

@@ -16,7 +16,7 @@ static const char *part_of(CURLU *url, CURLUPart part, struct arena *arena) {
     return copy;
 }
 
-static bool is_one_of(const char *word, const char *first, const char *second) {
+static bool is_either(const char *word, const char *first, const char *second) {
     return word && (strcmp(word, first) == 0 || strcmp(word, second) == 0);
 }
 
@@ -32,12 +32,12 @@ static bool read_parts(CURLU *url, struct arena *arena, struct shared_options *o
     *options = (struct shared_options){
         .host = host,
         .port = port ? (int)strtol(port, NULL, 10) : DEFAULT_PORT,
-        .tls = is_one_of(scheme, "valkeys", "rediss"),
+        .tls = is_either(scheme, "valkeys", "rediss"),
         .user = part_of(url, CURLUPART_USER, arena),
         .password = part_of(url, CURLUPART_PASSWORD, arena),
         .database = database[strspn(database, "0")] ? database : NULL,
     };
-    return (options->tls || is_one_of(scheme, "valkey", "redis")) && strlen(host) <= HOST_LENGTH_MAX && options->port &&
+    return (options->tls || is_either(scheme, "valkey", "redis")) && strlen(host) <= HOST_LENGTH_MAX && options->port &&
            (options->password || !options->user) && !database[strspn(database, "0123456789")];
 }
 

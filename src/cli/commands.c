@@ -3,7 +3,7 @@
 #include <stddef.h>
 
 #include "cli/bench.h"
-#include "cli/cache_disk.h"
+#include "cli/cache_command.h"
 #include "cli/generate.h"
 #include "cli/serve.h"
 #include "cli/verify.h"

@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/words.h"
 #include "cli/flags.h"
 #include "cli/text_file.h"
 
@@ -93,16 +94,10 @@ static void complete_engine(struct settings *settings) {
         engine->load_mode = "none";
 }
 
-static bool is_one_of(const char *word, const char *const *names) {
-    while (*names && !is(word, *names))
-        names++;
-    return *names;
-}
-
 static bool complete_drafts(struct settings *settings, struct error *error) {
-    static const char *const suffix_types[] = {"ngram-simple", "ngram-map-k", "ngram-map-k4v",
-                                               "ngram-mod",    "ngram-cache", NULL};
-    static const char *const absent_types[] = {"draft-eagle3", "draft-dflash", "draft-dspark", NULL};
+    static const char *const suffix_types[] = {"ngram-simple", "ngram-map-k", "ngram-map-k4v", "ngram-mod",
+                                               "ngram-cache"};
+    static const char *const absent_types[] = {"draft-eagle3", "draft-dflash", "draft-dspark"};
     struct draft_options *drafts = &settings->engine.drafts;
     bool off =
         !drafts->longest && (flag_source(settings, "--draft-max") || flag_source(settings, "--spec-draft-n-max"));
@@ -117,10 +112,10 @@ static bool complete_drafts(struct settings *settings, struct error *error) {
         } else if (is(type, "draft-simple")) {
             if (!drafts->model_path && !settings->draft_repository)
                 return fail(error, ERROR_INVALID, "--spec-type draft-simple needs a draft model; give -md FILE");
-        } else if (is_one_of(type, absent_types)) {
+        } else if (word_among(type, absent_types, COUNT_OF(absent_types))) {
             log_line(LOG_WARNING, "ignoring --spec-type %s and its model (there are no such drafts)", type);
             drafts->model_path = settings->draft_repository = NULL;
-        } else if (!is_one_of(type, suffix_types)) {
+        } else if (!word_among(type, suffix_types, COUNT_OF(suffix_types))) {
             return fail(error, ERROR_INVALID, "--spec-type: '%s' is not none, draft-mtp, draft-simple or an ngram type",
                         type);
         }

@@ -7,6 +7,7 @@
 
 #include "base/intern.h"
 #include "base/memory.h"
+#include "base/utf8.h"
 
 #define SPACE_MARK "\xE2\x96\x81"
 
@@ -43,10 +44,6 @@ struct merging {
 static const struct entry *find(const struct spm *spm, struct text spelling) {
     int number = intern_find(&spm->spellings, spelling);
     return number == INTERN_ABSENT ? NULL : &spm->entries[number];
-}
-
-static bool starts_character(char byte) {
-    return (byte & 0xC0) != 0x80;
 }
 
 struct spm *spm_new(struct metadata metadata) {
@@ -121,7 +118,7 @@ static void merge(struct merging *merging) {
     struct symbol *symbols = merging->symbols =
         alloc_grow(merging->symbols, &merging->symbol_capacity, (size_t)size, sizeof *symbols);
     for (int from = 0, previous = -1, end = 1; end <= size; end++) {
-        if (end < size && !starts_character(merging->text.data[end]))
+        if (end < size && utf8_continues(merging->text.data[end]))
             continue;
         symbols[from] = (struct symbol){previous, end};
         offer(merging, previous);
@@ -169,7 +166,7 @@ bool spm_tokenize(const struct spm *spm, struct text text, struct tokens *out, s
     bool ok = true;
     for (size_t from = 0, to = 1; ok && to <= marked.size; to++) {
         if (to < marked.size &&
-            (!starts_character(marked.data[to]) || spm->joins[(uint8_t)marked.data[to - 1]][(uint8_t)marked.data[to]]))
+            (utf8_continues(marked.data[to]) || spm->joins[(uint8_t)marked.data[to - 1]][(uint8_t)marked.data[to]]))
             continue;
         merging.text = text_slice(buffer_text(&marked), from, to);
         merge(&merging);

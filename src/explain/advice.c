@@ -1,7 +1,5 @@
 #include "explain/advice.h"
 
-#include "base/memory.h"
-
 enum { RECURRING = 3 }; // an edit or a restart can cause two misses in a row
 
 static const struct {

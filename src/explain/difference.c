@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/utf8.h"
 
 enum {
     LEAD_BYTES = 32,  // of an excerpt, before the difference
@@ -12,7 +13,7 @@ enum {
 };
 
 static size_t character_start(struct text text, size_t at) {
-    while (at > 0 && at < text.size && ((unsigned char)text.data[at] & 0xC0) == 0x80)
+    while (at > 0 && at < text.size && utf8_continues(text.data[at]))
         at--;
     return at;
 }

@@ -56,7 +56,7 @@ uint32_t jj_next_character(struct text text, size_t *at) {
 
 uint32_t jj_previous_character(struct text text, size_t *at) {
     size_t start = *at - 1;
-    while (start > 0 && *at - start < 4 && (text.data[start] & 0xc0) == 0x80)
+    while (start > 0 && *at - start < 4 && utf8_continues(text.data[start]))
         start--;
     size_t end = start;
     uint32_t character = jj_next_character(text, &end);

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "store/record_file.h"
 
 enum {
@@ -179,13 +180,6 @@ static size_t make_lead(const struct block *block, int count, uint8_t lead[LEAD_
     return ANCHOR_BYTES + (size_t)count * sizeof(token_id);
 }
 
-static size_t common_bytes(const uint8_t *a, size_t a_size, const uint8_t *b, size_t b_size) {
-    size_t common = 0;
-    while (common < a_size && common < b_size && a[common] == b[common])
-        common++;
-    return common;
-}
-
 // The leads that are prefixes of the block sort just below it, between those of other sequences. Each of those that is
 // met shortens the probe, so the cost does not grow with the number of sequences that part inside the block.
 void index_match(struct index *index, const struct block *block,
@@ -202,7 +196,8 @@ void index_match(struct index *index, const struct block *block,
         for (struct record record; step_record(index, statement, &record);) {
             const uint8_t *lead = sqlite3_column_blob(statement, AFTER_RECORD);
             size_t lead_size = (size_t)sqlite3_column_bytes(statement, AFTER_RECORD);
-            size_t common = common_bytes(lead, lead_size, probe, size);
+            size_t common =
+                text_common((struct text){(const char *)lead, lead_size}, (struct text){(const char *)probe, size});
             if (common < lead_size) {
                 next = MIN(common, size - 1);
                 break;

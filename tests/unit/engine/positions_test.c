@@ -7,7 +7,6 @@
 
 #include <cmocka.h>
 
-#include "base/memory.h"
 #include "engine/state_section.h"
 
 static void append_text(struct tokens *tokens, int count) {
