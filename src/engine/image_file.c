@@ -5,6 +5,8 @@
 
 #include "base/memory.h"
 
+#define PNG_MAGIC "\x89PNG\r\n\x1A\n"
+
 struct size {
     int64_t width, height; // 0 if the header is broken
 };
@@ -63,14 +65,10 @@ static const struct format {
     const char *magic;
     struct size (*size)(struct text file); // NULL for a format that is known only in order to name it
 } formats[] = {
-    {"PNG", 0, "\x89PNG\r\n\x1A\n", png_size},
-    {"JPEG", 0, "\xFF\xD8\xFF", jpeg_size},
-    {"GIF", 0, "GIF8", gif_size},
-    {"BMP", 0, "BM", bmp_size},
-    {"WebP", 8, "WEBP", NULL},
-    {"HEIF or AVIF", 4, "ftyp", NULL},
-    {"TIFF", 0, "II*", NULL},
-    {"PDF", 0, "%PDF", NULL},
+    {"PNG", 0, PNG_MAGIC, png_size}, {"JPEG", 0, "\xFF\xD8\xFF", jpeg_size},
+    {"GIF", 0, "GIF8", gif_size},    {"BMP", 0, "BM", bmp_size},
+    {"WebP", 8, "WEBP", NULL},       {"HEIF or AVIF", 4, "ftyp", NULL},
+    {"TIFF", 0, "II*", NULL},        {"PDF", 0, "%PDF", NULL},
     {"SVG", 0, "<svg", NULL},
 };
 
@@ -100,5 +98,20 @@ bool image_file_inspect(struct text file, struct image_header *header, struct er
     if (!check_size(format->name, size, error))
         return false;
     *header = (struct image_header){format->name, (int)size.width, (int)size.height};
+    return true;
+}
+
+bool image_file_deflated(struct text file, struct buffer *out) {
+    enum { HEADING = 8, CHECKSUM = 4 }; // around each chunk
+    if (!has_at(file, 0, TEXT(PNG_MAGIC)))
+        return true;
+    for (size_t at = sizeof PNG_MAGIC - 1; at + HEADING <= file.size && !has_at(file, at + 4, TEXT("IEND"));) {
+        size_t end = MIN(file.size, at + HEADING + (size_t)number_at(file, at, 4, true));
+        if (has_at(file, at + 4, TEXT("CgBI")))
+            return false;
+        if (has_at(file, at + 4, TEXT("IDAT")))
+            buffer_append_text(out, text_slice(file, at + HEADING, end));
+        at = end + CHECKSUM;
+    }
     return true;
 }

@@ -1,8 +1,8 @@
 // What the header of an image file says, which is checked before any pixel is decoded.
 #pragma once
 
+#include "base/buffer.h"
 #include "base/error.h"
-#include "base/text.h"
 
 enum {
     IMAGE_SIDE_MAX = 16384,
@@ -17,3 +17,6 @@ struct image_header {
 
 // Fails unless `file` starts as a PNG, JPEG, GIF or BMP within the limits.
 bool image_file_inspect(struct text file, struct image_header *header, struct error *error);
+
+// Appends the compressed pixels of a PNG, or nothing for another format. False for Apple's variant, which is no PNG.
+bool image_file_deflated(struct text file, struct buffer *out);

@@ -11,13 +11,31 @@
 // The decoder inside libmtmd. Its own helper is not used, because that hands a file which fails here to ffmpeg.
 uint8_t *stbi_load_from_memory(const uint8_t *file, int size, int *width, int *height, int *channels, int wanted);
 void stbi_image_free(void *pixels);
+int stbi_zlib_decode_buffer(char *out, int room, const char *deflated, int size);
+
+// The decoder would inflate a PNG to any size, whatever its header says.
+static bool inflates_within_its_size(const struct image *image) {
+    enum { PIXEL_BYTES_MAX = 8 };
+    int size = PIXEL_BYTES_MAX * (image->header.width + 1) * (image->header.height + 1);
+    struct buffer deflated = {0};
+    bool fits = image_file_deflated((struct text){(const char *)image->file->data, image->file->size}, &deflated);
+    if (fits && deflated.size) {
+        struct blob *room = blob_new((size_t)size);
+        fits = room && stbi_zlib_decode_buffer((char *)room->data, size, deflated.data, (int)deflated.size) >= 0;
+        blob_release(room);
+    }
+    buffer_free(&deflated);
+    return fits;
+}
 
 // RGB, for stbi_image_free; or NULL.
 static uint8_t *decode(const struct image *image, struct error *error) {
     const struct image_header *header = &image->header;
     int width = 0, height = 0, channels = 0;
     log_line(LOG_DEBUG, "decoding a %s of %dx%d pixels", header->format, header->width, header->height);
-    uint8_t *pixels = stbi_load_from_memory(image->file->data, (int)image->file->size, &width, &height, &channels, 3);
+    uint8_t *pixels = NULL;
+    if (inflates_within_its_size(image))
+        pixels = stbi_load_from_memory(image->file->data, (int)image->file->size, &width, &height, &channels, 3);
     if (pixels && width == header->width && height == header->height)
         return pixels;
     stbi_image_free(pixels);

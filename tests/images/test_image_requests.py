@@ -4,6 +4,7 @@ import base64
 import os
 import socket
 import time
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import anthropic
@@ -134,6 +135,12 @@ def test_a_bad_image_is_refused_before_it_is_decoded(server, file, cause):
     assert message.startswith("messages[0]: content[0]: ")
     assert cause in message
     assert work(server) == before
+
+
+def test_a_png_that_inflates_far_past_its_size_is_refused(server):
+    pixels = pictures.png_chunk(b"IDAT", zlib.compress(bytes(10 << 20)))
+    file = pictures.png_header(32, 32) + pixels + pictures.png_chunk(b"IEND", b"")
+    assert "a PNG of 32x32 pixels, is cut short, broken" in refusal(server, pictures.chat_part(file))
 
 
 def test_other_faults_are_named(server):
