@@ -157,10 +157,12 @@ static void on_done(struct job *job, enum job_end end) {
     struct strand *strand = job->owner;
     if (end == JOB_CONTEXT_FULL && strand->finish == FINISH_NONE)
         strand->finish = FINISH_CONTEXT_FULL;
+    if (end == JOB_FAILED) { // a job that hands over can fail after its reply has ended
+        strand->finish = FINISH_NONE;
+        strand->error = job->report.error;
+    }
     if (strand->finish != FINISH_NONE)
         reply_finish(strand->reply);
-    else if (end == JOB_FAILED)
-        strand->error = job->report.error;
     struct update *update = new_update(strand, UPDATE_END, 0);
     update->finish = strand->finish;
     update->stop_index = strand->stop_index;

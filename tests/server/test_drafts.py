@@ -114,7 +114,8 @@ def sampled_replies(server):
 
 
 def test_a_seed_gives_the_same_tokens_with_drafts_and_without():
-    flags = "--chat-template", THINKING
+    # With rows at the same places in the cache, no rounding can tip a sample.
+    flags = "--chat-template", THINKING, "-np", 4, "--no-kv-unified"
     with Server("qwen35", *SMALL, *flags, "--spec-type", "none") as server:
         plain = sampled_replies(server)
     assert sum(drafted for _, drafted, _ in plain) == 0

@@ -35,6 +35,7 @@ def pytest_in_copy(tmp_path, source, ci):
     tests = tmp_path / "checkout" / "tests"
     tests.mkdir(parents=True)
     shutil.copy(ROOT / "pyproject.toml", tests.parent)
+    (tests.parent / "bench").symlink_to(ROOT / "bench")
     for name in ("conftest.py", "harness.py"):
         shutil.copy(ROOT / "tests" / name, tests)
     (tests / "test_sample.py").write_text(f"import pytest\ndef test_fine(): pass\n{source}\n")

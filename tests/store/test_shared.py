@@ -105,7 +105,8 @@ def stocked():
 )
 def test_only_the_same_computation_and_tenant_hit(model, flags, env, fields, hits, stocked):
     with sharing(model, stocked.url, *flags.split(), env=env) as server:
-        assert cached_if_right(server, [*PROMPT, 5, 6], **fields) == (len(PROMPT) if hits else 0)
+        own = [*PROMPT, 5, 6 + len(flags)]  # the cases that hit share a store
+        assert cached_if_right(server, own, **fields) == (len(PROMPT) if hits else 0)
         assert "warning" not in server.log().lower()
 
 
@@ -145,9 +146,8 @@ def test_zero_tokens_hand_over_through_every_api(store):
             same = ("/completion", {"prompt": text}) if "prompt" in body else (requests[2][0], requests[2][1])
             timings = writer.post(same[0], **same[1], max_tokens=1, cache_salt=str(salt))["timings"]
             assert (path, timings["prompt_n"]) == (path, 0)
-        before = chunks(store)
         hand_over(reader, PROMPT, cache_prompt=False)
-        assert len(chunks(store)) == len(before)
+        assert cached_if_right(writer, PROMPT) == 0
 
 
 def test_the_store_alone(store):

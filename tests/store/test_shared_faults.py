@@ -148,6 +148,7 @@ def test_a_waiting_hand_over_can_be_cancelled_and_ends_at_shutdown(store):
             server.http.post("/completion", json={"prompt": PROMPT[:50], "n_predict": 0}, timeout=0.3)
         waiting = pool.submit(server.http.post, "/completion", json={"prompt": PROMPT, "n_predict": 0})
         wait_until(lambda: any(slot.get("n_prompt_tokens") == len(PROMPT) for slot in server.http.get("/slots").json()))
+        wait_until(lambda: not any(slot["is_processing"] for slot in server.http.get("/slots").json()))
         server.process.terminate()
         status = waiting.result().status_code  # on a slow machine its wait may have run out by now
         assert status == (200 if "the shared cache lacks its prompt" in server.log() else 503), server.log()
