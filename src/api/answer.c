@@ -157,7 +157,7 @@ const struct verdict *answer_verdict(const struct answer *answer) {
 }
 
 json_t *answer_with_verdict(const struct answer *answer, const struct verdict *verdict, json_t *object) {
-    json_object_set_new(object, "cache", verdict_json(verdict, http_may_see_prompts(answer->exchange)));
+    json_object_set_new(object, "cache", verdict_json(verdict, answer->shows_excerpts));
     return object;
 }
 

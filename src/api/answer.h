@@ -44,7 +44,8 @@ struct answer {
     const struct vocab *vocab;
     const char *model, *build;
     struct http_exchange *exchange;
-    char id[25]; // random; each dialect puts its prefix before it
+    bool shows_excerpts; // of earlier prompts
+    char id[25];         // random; each dialect puts its prefix before it
     json_int_t created;
     struct answer_choice *choices; // owned
     int choice_count;

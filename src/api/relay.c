@@ -185,6 +185,7 @@ static void begin_answer(struct relay *relay, struct http_exchange *exchange) {
         .model = relay->api->model_name.data,
         .build = relay->api->backend.build_info,
         .exchange = exchange,
+        .shows_excerpts = http_may_see_prompts(exchange),
     };
     answer_start(answer, relay->prompts.count * relay->request.choices);
     for (int i = 0; i < answer->choice_count; i++) {
