@@ -57,7 +57,7 @@ def test_it_shows_misses_the_tree_and_live_requests_as_text(browser):
 
         with streaming(server, CHAT, messages=HISTORY, ignore_eos=True):
             expect(page.locator(".request")).to_contain_text("Answering")
-            assert page.locator(".request .generated").bounding_box()["width"] > 0
+            expect(page.locator(".request .generated")).to_be_visible()
         expect(page.locator("#live")).to_have_text("Nothing is running.")
         assert faults == []
 

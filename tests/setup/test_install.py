@@ -40,7 +40,9 @@ def test_it_serves_a_chat_through_a_link_on_nothing_but_its_own_engine(prefix, t
     (tmp_path / "libcurl.so.4").touch()
     monkeypatch.chdir(tmp_path)
     flags = "-v", "--no-kernels", "--fit-target", 1  # the last two reach the engine's BLAS and its common library
-    with Server("qwen35", *flags, program=tmp_path / "link", env={"GGML_BACKEND_PATH": str(stray)}) as server:
+    # LeakSanitizer knows the dynamic loader's own memory by the loader's name, and the installed one has another.
+    env = {"GGML_BACKEND_PATH": str(stray), "LSAN_OPTIONS": "detect_leaks=0"}
+    with Server("qwen35", *flags, program=tmp_path / "link", env=env) as server:
         reply = server.post("/v1/chat/completions", messages=[{"role": "user", "content": "Hi. " * 40}], max_tokens=1)
         assert reply["usage"]["completion_tokens"] == 1
         assert "libggml-cuda" not in server.log()
