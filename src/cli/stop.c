@@ -2,6 +2,7 @@
 #include "cli/stop.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
@@ -30,7 +31,6 @@ const atomic_bool *stop_on_signals(struct error *error) {
 }
 
 void stop_wait(void) {
-    char byte;
-    while (!requested && read(wake[0], &byte, 1) != 1)
-        continue;
+    while (!requested) // not read(), during which TSan holds signals back
+        poll(&(struct pollfd){.fd = wake[0], .events = POLLIN}, 1, -1);
 }
