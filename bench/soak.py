@@ -62,10 +62,10 @@ class User:
         if status != 200 or '"error":{' in text:
             raise BenchmarkError(f"status {status}: {text[-300:]}")
         if set(re.findall(r"CANARY(\d)", text)) - {str(self.tenant)}:
-            raise BenchmarkError(f"tenant {self.tenant} was shown another's canary: {text[:300]}")
+            raise BenchmarkError(f"tenant {self.tenant} was shown another's canary: {text}")
 
-    def post(self, path: str, body: Body, key: str | None = None) -> Body:
-        response = self.run.http.post(path, json=body, headers={"X-Api-Key": key} if key else self.headers)
+    def post(self, path: str, body: Body) -> Body:
+        response = self.run.http.post(path, json=body, headers=self.headers)
         self.check(response.status_code, response.text)
         answer: Body = response.json()
         self.run.counts[answer["cache"]["reason"]] += 1
@@ -128,8 +128,10 @@ class User:
             known = self.run.unprobed.pop()
         except IndexError:
             return
-        answer = self.post(CHAT, {"messages": known, "max_tokens": 1}, STRANGER)
-        if answer["timings"]["cache_n"] > SHARED_TOKENS or answer["cache"]["reason"] != "new":
+        # The stranger sends every tenant's canary, so its own earlier prompts may show in its answers.
+        response = self.run.http.post(CHAT, json={"messages": known, "max_tokens": 1}, headers={"X-Api-Key": STRANGER})
+        answer = response.raise_for_status().json()
+        if answer["timings"]["cache_n"] > SHARED_TOKENS:
             raise BenchmarkError(f"a stranger hit another tenant's prompt: {answer['cache']}")
         self.run.counts["sent again by a stranger"] += 1
 
