@@ -38,11 +38,11 @@ def main() -> None:
             address = ("127.0.0.1", client.http.base_url.port or 0)
             for _ in range(arguments.connections):
                 idle.enter_context(socket.create_connection(address))
-            reading = pool.submit(client.complete, prompt, 1)
+            reading = pool.submit(client.http.post, "/completion", json={"prompt": prompt, "n_predict": 1})
             while not reading.done():
                 times.append(1e3 * ask_health(address))
                 time.sleep(0.01)
-            read = reading.result().tokens_read
+            read = reading.result().raise_for_status().json()["timings"]["prompt_n"]
     except (BenchmarkError, OSError) as error:
         raise SystemExit(str(error)) from error
     print(

@@ -25,10 +25,15 @@ struct scan {
 
 // The offset of the quote that closes the string opened at `at`, or one at or past the end.
 static size_t skip_string(struct text body, size_t at) {
-    for (at++; at < body.size && body.data[at] != '"'; at++)
-        if (body.data[at] == '\\')
-            at++;
-    return at;
+    for (const char *quote; (quote = memchr(body.data + at + 1, '"', body.size - at - 1));) {
+        size_t backslashes = 0;
+        while (quote[-1 - (ptrdiff_t)backslashes] == '\\') // the opening quote ends this
+            backslashes++;
+        at = (size_t)(quote - body.data);
+        if (backslashes % 2 == 0)
+            return at;
+    }
+    return body.size;
 }
 
 static bool is_digit(char byte) {

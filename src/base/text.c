@@ -53,3 +53,19 @@ struct text text_trim(struct text text) {
         to--;
     return text_slice(text, from, to);
 }
+
+void byte_set_add(struct byte_set *set, char byte) {
+    set->count += !set->has[(unsigned char)byte];
+    set->has[(unsigned char)byte] = true;
+    set->latest = byte;
+}
+
+size_t text_find_any(struct text text, const struct byte_set *set, size_t from) {
+    if (set->count == 1 && from < text.size) { // most vocabularies start every control token with '<'
+        const char *found = memchr(text.data + from, set->latest, text.size - from);
+        return found ? (size_t)(found - text.data) : text.size;
+    }
+    while (from < text.size && !set->has[(unsigned char)text.data[from]])
+        from++;
+    return from < text.size ? from : text.size;
+}

@@ -24,5 +24,17 @@ size_t text_common(struct text a, struct text b);
 // The offset of the first `needle` at or after `from`, or TEXT_NOT_FOUND.
 size_t text_find(struct text text, struct text needle, size_t from);
 
+// Zeroed, it is empty.
+struct byte_set {
+    bool has[256];
+    int count;
+    char latest;
+};
+
+void byte_set_add(struct byte_set *set, char byte);
+
+// The offset of the first byte at or after `from` that is in the set, or else the text's size.
+size_t text_find_any(struct text text, const struct byte_set *set, size_t from);
+
 // Without ASCII white space at either end.
 struct text text_trim(struct text text);

@@ -22,7 +22,7 @@ struct guard {
     const struct vocab *vocab;
     struct text *spellings; // owned, and sorted; the bytes are the vocabulary's. None is a prefix of another
     size_t count, longest;
-    bool first_bytes[256];
+    struct byte_set first_bytes;
     uint8_t first_pairs[256][32]; // a bit for each second byte, which spares most searches
 };
 
@@ -62,7 +62,7 @@ struct guard *guard_new(const struct vocab *vocab, struct text template_source) 
         guard->spellings[guard->count++] = spelling;
         guard->longest = MAX(guard->longest, spelling.size);
         uint8_t first = (uint8_t)spelling.data[0], second = (uint8_t)spelling.data[1];
-        guard->first_bytes[first] = true;
+        byte_set_add(&guard->first_bytes, spelling.data[0]);
         guard->first_pairs[first][second / 8] |= 1 << second % 8;
     }
     return guard;
@@ -90,9 +90,8 @@ static size_t rank(const struct guard *guard, struct text text) {
 // Moves `found` to the next spelling after it. Start from an empty range.
 static bool next_spelling(const struct guard *guard, struct text text, struct byte_range *found) {
     const uint8_t *bytes = (const uint8_t *)text.data;
-    for (size_t at = found->to; at + 1 < text.size; at++) {
-        if (!guard->first_bytes[bytes[at]] ||
-            !(guard->first_pairs[bytes[at]][bytes[at + 1] / 8] >> bytes[at + 1] % 8 & 1))
+    for (size_t at = found->to; (at = text_find_any(text, &guard->first_bytes, at)) + 1 < text.size; at++) {
+        if (!(guard->first_pairs[bytes[at]][bytes[at + 1] / 8] >> bytes[at + 1] % 8 & 1))
             continue;
         struct text rest = text_slice(text, at, text.size);
         size_t before = rank(guard, rest);
@@ -106,7 +105,7 @@ static bool next_spelling(const struct guard *guard, struct text text, struct by
 
 static bool ends_inside_spelling(const struct guard *guard, struct text text) {
     for (size_t at = text.size - MIN(text.size, guard->longest); at < text.size; at++) {
-        if (!guard->first_bytes[(uint8_t)text.data[at]])
+        if (!guard->first_bytes.has[(uint8_t)text.data[at]])
             continue;
         struct text rest = text_slice(text, at, text.size);
         size_t after = rank(guard, rest);

@@ -161,6 +161,8 @@ bool section_read(const struct section_format *format, struct text *bytes, const
     long missing = 0;
     for (size_t i = 0; i < count; i++)
         missing += runs[i].count;
+    int first = count ? runs[0].first : 0, end = count ? runs[count - 1].first + runs[count - 1].count : 0;
+    bool *filled = alloc_zeroed((size_t)(end - first), sizeof *filled), repeated = false;
     uint8_t **rows = alloc_zeroed(cells, sizeof *rows);
     for (size_t i = 0; i < cells; i++, cell += format->cell_bytes) {
         int index = index_of_cell(format, cell);
@@ -171,9 +173,12 @@ bool section_read(const struct section_format *format, struct text *bytes, const
         size_t kept = format->cell_bytes - sizeof(int32_t);
         memcpy(rows[i], cell, kept);
         memcpy(rows[i] + kept, &(uint32_t){positions_stamp(format->positions, index)}, sizeof(uint32_t));
+        repeated |= filled[index - first];
+        filled[index - first] = true;
         missing--;
     }
-    bool whole = missing == 0 && (cells == 0 || read_blocks(format, bytes, rows, cells));
+    free(filled);
+    bool whole = missing == 0 && !repeated && (cells == 0 || read_blocks(format, bytes, rows, cells));
     free(rows);
     return whole && leave_streams(bytes, streams_left);
 }

@@ -49,7 +49,8 @@ struct section_format {
 bool section_learn(struct section_format *format, struct section_variant variant, struct text *bytes, int cells);
 void section_format_free(struct section_format *format);
 
-// Fills `runs` from the section at the start of `bytes`, and moves `bytes` past it. Fails if a row is missing.
+// Fills `runs` from the section at the start of `bytes`, and moves `bytes` past it. Fails if a row is missing or
+// repeated.
 bool section_read(const struct section_format *format, struct text *bytes, const struct row_run *runs, size_t count);
 
 // Appends a section of the rows [first, end), or fails if `runs` lack one or have another image's.

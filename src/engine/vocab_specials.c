@@ -22,6 +22,7 @@ struct specials {
     struct node *nodes; // owned
     size_t count, capacity;
     int first[256]; // the children of the root
+    struct byte_set first_bytes;
     int longest;
 };
 
@@ -72,6 +73,7 @@ static void add_spelling(struct specials *specials, const struct llama_vocab *ha
     }
     if (!node)
         return;
+    byte_set_add(&specials->first_bytes, spelling.data[0]);
     // Which of two tokens with one spelling wins depends on libllama's sort, so ask it.
     if (specials->nodes[node].id != TOKEN_NONE)
         llama_tokenize(handle, spelling.data, (int)spelling.size, &id, 1, false, true);
@@ -98,7 +100,7 @@ void specials_free(struct specials *specials) {
 
 // Moves `at` to the next spelling of a token with one of `attributes`, and returns the longest there, or 0 at the end.
 static int next_spelling(const struct specials *specials, struct text text, size_t *at, unsigned attributes) {
-    for (size_t start = *at; start < text.size; start++) {
+    for (size_t start = *at; (start = text_find_any(text, &specials->first_bytes, start)) < text.size; start++) {
         int node = specials->first[(uint8_t)text.data[start]];
         int found = 0;
         for (size_t end = start + 1; node; end++) {

@@ -1,0 +1,55 @@
+"""Times a short turn and generation at a depth in many interleaved rounds, on servers that read the prompt only once.
+
+It settles a margin that a few rounds of `bench/run` cannot. Each round leaves the prompt at the same place, so the
+model must be one that every server can rewind.
+"""
+
+import argparse
+import sys
+from contextlib import ExitStack
+
+from bench import report, servers
+from bench.client import BenchmarkError
+from bench.depth import CONTEXT_MARGIN, TURN, complete_together, generation_speed, reading_speed, usable_cpus
+from bench.text import prompt_tokens
+
+GENERATE = 64
+
+
+def compare(options: argparse.Namespace) -> str:
+    baselines = [servers.llama_server(["-fa", setting]) for setting in ("on", "off")]
+    contenders = [servers.reprise(["--spec-type", "none"]), *baselines, *options.peer]
+    context = options.depth + TURN + GENERATE + CONTEXT_MARGIN
+    flags = [str(word) for word in ("-m", options.model, "-c", context, "-np", 1, "-t", usable_cpus())]
+    rounds: dict[str, list[report.Speeds]] = {contender.name: [] for contender in contenders}
+    with ExitStack() as running:
+        clients = [(each.name, running.enter_context(servers.serving(each, flags))) for each in contenders]
+        first_client = clients[0][1]
+        prompt = prompt_tokens(first_client, options.depth, seed=1)
+        for _, client in clients:
+            client.complete(prompt, 1)
+        for number in range(options.rounds):
+            turn = prompt + prompt_tokens(first_client, TURN, seed=2 + number)
+            first = number % len(clients)
+            for name, client in clients[first:] + clients[:first]:
+                reply = complete_together(client, [turn], GENERATE, TURN)
+                speeds = {f"{TURN}-token turn": reading_speed(reply, TURN), "generation": generation_speed(reply)}
+                rounds[name].append(speeds)
+    return report.comparison(rounds, {contender.name: contender.family for contender in contenders})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("bench/run pairs", description=__doc__)
+    add = parser.add_argument
+    add("--model", type=servers.model, default="smollm2-dense", help="a GGUF file or a test model (%(default)s)")
+    add("--depth", type=int, default=4096, help="tokens in the prompt (%(default)s)")
+    add("--rounds", type=int, default=9, help="(%(default)s)")
+    add("--peer", type=servers.peer, action="append", default=[], metavar="NAME=COMMAND", help="another server")
+    try:
+        print(compare(parser.parse_args()))
+    except (BenchmarkError, OSError) as error:
+        sys.exit(f"bench: {error}")
+
+
+if __name__ == "__main__":
+    main()
