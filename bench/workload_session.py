@@ -69,8 +69,9 @@ def stream_chat(client: Client, body: Message) -> Answer:
                 now = time.perf_counter()
                 event = json.loads(line.removeprefix("data: "))
                 arrivals += [now for choice in event.get("choices", []) if add_delta(message, choice["delta"])]
-    if not arrivals or "timings" not in event:
-        raise BenchmarkError(f"a reply was empty or broke off: {str(event)[:300]}")
+    if "timings" not in event:
+        raise BenchmarkError(f"a reply broke off: {str(event)[:300]}")
+    arrivals.append(time.perf_counter())  # a reply of only tags and blanks shows nothing until it ends
     return Answer(message, arrivals[0] - sent, event["usage"]["prompt_tokens"], event["timings"]["prompt_n"])
 
 
