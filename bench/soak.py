@@ -11,7 +11,7 @@ import re
 import statistics
 import threading
 import time
-from collections import Counter, deque
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,7 +24,6 @@ from bench.limits import TEMPLATE, memory_mib
 from bench.report import table
 
 TENANTS = 8
-STRANGER = "stranger"
 BUDGET_MIB = 16
 ALLOWANCE_MIB = 128  # beyond the budget and what the server holds at its start
 RISE_MIB = 8  # from the second third of the run to the last
@@ -41,7 +40,6 @@ class Run:
     deadline: float
     stop: threading.Event = field(default_factory=threading.Event)
     counts: Counter[str] = field(default_factory=Counter)
-    unprobed: deque[list[Body]] = field(default_factory=lambda: deque(maxlen=8))  # each conversation at most once
 
 
 class User:
@@ -54,6 +52,7 @@ class User:
         self.headers = {"Authorization": f"Bearer key{self.tenant}"}
         self.messages: list[Body] = []
         self.tools = False
+        self.unprobed: list[Body] = []  # the start of a conversation that no stranger has sent yet
 
     def text(self, words: int) -> str:
         return " ".join("".join(self.random.choices("abcdefgh", k=4)) for _ in range(words))
@@ -77,7 +76,7 @@ class User:
             self.messages = [{"role": "system", "content": name + self.text(self.random.randrange(150))}]
             self.tools = self.random.random() < 0.3
         if len(self.messages) == 3:
-            self.run.unprobed.append(json.loads(json.dumps(self.messages[:2])))
+            self.unprobed = json.loads(json.dumps(self.messages[:2]))
         roll = self.random.random()
         if roll < 0.05:
             clock = f"10:{self.random.randrange(60):02}"
@@ -124,13 +123,15 @@ class User:
         for path in ("/cache", "/cache/tree", "/slots", "/metrics"):
             response = self.run.http.get(path, headers=self.headers)
             self.check(response.status_code, response.text)
-        try:
-            known = self.run.unprobed.pop()
-        except IndexError:
-            return
-        # The stranger sends every tenant's canary, so its own earlier prompts may show in its answers.
-        response = self.run.http.post(CHAT, json={"messages": known, "max_tokens": 1}, headers={"X-Api-Key": STRANGER})
-        answer = response.raise_for_status().json()
+        if self.unprobed:
+            self.send_as_stranger()
+
+    def send_as_stranger(self) -> None:
+        """Each tenant has its own stranger, since a miss report quotes its sender's earlier prompts."""
+        body, self.unprobed = {"messages": self.unprobed, "max_tokens": 1}, []
+        response = self.run.http.post(CHAT, json=body, headers={"X-Api-Key": f"stranger{self.tenant}"})
+        self.check(response.status_code, response.text)
+        answer = response.json()
         if answer["timings"]["cache_n"] > SHARED_TOKENS:
             raise BenchmarkError(f"a stranger hit another tenant's prompt: {answer['cache']}")
         self.run.counts["sent again by a stranger"] += 1
@@ -178,7 +179,7 @@ def main() -> None:
     parser.add_argument("--clients", default=32, type=int)
     parser.add_argument("--pause", default=1, type=float, help="a client's mean pause between requests, in seconds")
     arguments = parser.parse_args()
-    keys = ",".join([STRANGER, *(f"key{tenant}" for tenant in range(TENANTS))])
+    keys = ",".join(f"key{tenant},stranger{tenant}" for tenant in range(TENANTS))
     flags = ["-m", str(arguments.model), "--chat-template-file", str(TEMPLATE), "-t", "1", "-c", "8192", "--metrics"]
     flags += ["--cache-ram", str(BUDGET_MIB), "--cache-disk-size", "64", "--api-key", keys]
     try:

@@ -1,17 +1,19 @@
 // Random forks, edits, cancels, faults, restarts and concurrent requests against the real scheduler, cache and store.
 // usage: simulate REQUESTS [FIRST_SEED]      Each seed is one server, with its own model, budgets and faults.
-// Seeds from 1000000 on have a disk. Each step waits for its threads, which can still race within a step.
+// Seeds from 1000000 on have a disk, in TMPDIR.
 #include <inttypes.h>
-#include <sched.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "scheduler/internal.h"
 #include "simulation/client.h"
 #include "simulation/faulty_disk.h"
 #include "simulation/random.h"
+#include "simulation/turns.h"
 #include "store_kit.h"
 
 enum {
@@ -30,7 +32,7 @@ struct world {
     struct fake_settings settings;
     size_t budget;
     uint64_t capacity; // of the store, or 0 for none
-    char folder[64];
+    char folder[PATH_MAX];
     bool disk_full;
     struct store *store;         // owned, or NULL
     struct engine *engine;       // owned
@@ -70,6 +72,9 @@ static void stop_server(struct world *world, struct totals *totals) {
     totals->no_room += fake_counts(world->engine).no_room;
     totals->warmed_tokens += (long)world->scheduler->status.warmed_tokens;
     scheduler_free(world->scheduler);
+    turns_give(&world->random);
+    turns_give(&world->random); // a load leaves work for the writer
+    turns_suspend();
     store_close(world->store, 60);
     engine_close(world->engine);
     disk_limit_files(UINT64_MAX);
@@ -80,6 +85,7 @@ static void open_world(struct world *world, uint64_t seed) {
     static const size_t budgets[] = {0, 1, 8 << 10, 40 << 10, 40 << 10, 150 << 10, 150 << 10, SIZE_MAX};
     *world = (struct world){.seed = seed, .random = mix(seed, seed)};
     uint64_t *random = &world->random;
+    fake_sleep(-clock_now()); // or rounding would depend on the seeds before this one
     world->settings = fake_settings_for((enum memory_kind)(seed % (MEMORY_OPAQUE + 1)), !one_in(random, 3));
     struct engine_shape *shape = &world->settings.shape;
     shape->context = CONTEXT;
@@ -99,7 +105,8 @@ static void open_world(struct world *world, uint64_t seed) {
     world->budget = budgets[random_below(random, COUNT_OF(budgets))];
     if (seed >= FIRST_DISK_SEED) {
         world->capacity = one_in(random, 2) ? 1 << 20 : 64 << 20;
-        snprintf(world->folder, sizeof world->folder, "/tmp/reprise-simulation-XXXXXX");
+        const char *parent = getenv("TMPDIR");
+        snprintf(world->folder, sizeof world->folder, "%s/reprise-simulation-XXXXXX", parent ? parent : "/tmp");
         require(world, mkdtemp(world->folder), "there is no temporary folder");
     }
     start_server(world);
@@ -199,11 +206,10 @@ static void check_cache(struct world *world) {
     require(world, !fault, fault);
 }
 
-static void await_store(const struct world *world) {
-    for (const struct task *task = world->scheduler->waiting; task; task = task->next)
-        while (task->load && !store_load_ready(task->load))
-            sched_yield();
-    store_flush(world->store);
+// At times the disk lags behind, so that requests meet queued records and unfinished loads.
+static void run_store(struct world *world) {
+    if (!one_in(&world->random, 3))
+        turns_give(&world->random);
     require(world, store_status(world->store).tiers[TIER_DISK].used_bytes <= world->capacity,
             "the disk is over its budget");
 }
@@ -223,7 +229,6 @@ static void make_trouble(struct world *world, struct totals *totals) {
         disk_limit_files(0);
     stop_server(world, totals);
     start_server(world);
-    store_flush(world->store);
     totals->restarts++;
 }
 
@@ -254,7 +259,7 @@ static void live(struct world *world, struct totals *totals) {
         if (!scheduler_step(world->scheduler))
             fake_sleep(random_below(&world->random, 30));
         if (world->store) {
-            await_store(world);
+            run_store(world);
             make_trouble(world, totals);
         }
         require(world, quiet_steps < STEPS_WITHOUT_AN_END, "a request is stuck");

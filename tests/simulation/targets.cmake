@@ -8,7 +8,7 @@ add_library(fake_engine OBJECT tests/simulation/fake_engine.c tests/simulation/c
 target_include_directories(fake_engine PUBLIC tests)
 target_link_libraries(fake_engine PUBLIC simulated)
 
-add_executable(simulate tests/simulation/simulate.c)
+add_executable(simulate tests/simulation/simulate.c tests/simulation/turns.c)
 target_link_libraries(simulate PRIVATE fake_engine)
 file(GLOB scene_tests CONFIGURE_DEPENDS tests/simulation/*_test.c)
 foreach(source ${scene_tests})
@@ -19,7 +19,8 @@ foreach(source ${scene_tests})
 endforeach()
 
 # Programs with one known fault, which the exactness tests must catch.
-add_executable(simulate-rule_off_by_one tests/simulation/simulate.c tests/faults/rule_off_by_one.c)
+add_executable(simulate-rule_off_by_one tests/simulation/simulate.c tests/simulation/turns.c
+               tests/faults/rule_off_by_one.c)
 target_link_libraries(simulate-rule_off_by_one PRIVATE fake_engine)
 file(GLOB faults CONFIGURE_DEPENDS tests/faults/*.c)
 foreach(source ${faults})

@@ -28,6 +28,13 @@ def test_so_do_requests_with_a_faulty_disk_and_restarts():
     assert totals["loads"] > 300 and min(totals["failed_loads"], totals["restarts"]) > 10
 
 
+def test_a_seed_with_a_disk_gives_the_same_run_alone_as_after_another():
+    first, second = (json.loads(simulate("simulate", 250, seed).stdout) for seed in (1_000_100, 1_000_101))
+    both = json.loads(simulate("simulate", 500, 1_000_100).stdout)
+    assert both == {name: first[name] + second[name] for name in both}
+    assert min(first["loads"], second["loads"]) > 0
+
+
 def test_the_simulation_catches_a_rule_that_is_off_by_one():
     result = simulate("simulate-rule_off_by_one", 10_000)
     assert result.returncode == 1
