@@ -85,14 +85,15 @@ json_t *choice_text(const struct answer_choice *choice, enum reply_part_kind kin
     for (size_t i = 0; i < choice->item_count; i++)
         if (choice->items[i].kind == kind)
             buffer_append_text(&text, buffer_text(&choice->items[i].text));
-    json_t *string = wire_string(buffer_text(&text));
+    json_t *string = repaired_string(buffer_text(&text));
     buffer_free(&text);
     return string;
 }
 
 json_t *item_call(const struct item *item, struct text arguments) {
-    return json_pack("{so ss s{so so}}", "id", wire_string(buffer_text(&item->call_id)), "type", "function", "function",
-                     "name", wire_string(buffer_text(&item->name)), "arguments", wire_string(arguments));
+    return json_pack("{so ss s{so so}}", "id", repaired_string(buffer_text(&item->call_id)), "type", "function",
+                     "function", "name", repaired_string(buffer_text(&item->name)), "arguments",
+                     repaired_string(arguments));
 }
 
 json_t *choice_message(const struct answer_choice *choice) {

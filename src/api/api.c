@@ -38,9 +38,13 @@ static const struct http_route routes[] = {
     {"POST", "/detokenize", 0, serve_detokenize, NULL},
 };
 
-struct tenant tenant_of_query(const struct http_exchange *exchange) {
+struct text salt_of_query(const struct http_exchange *exchange) {
     const char *salt = http_query(exchange, "cache_salt");
-    return tenant_of(http_key(exchange), text_of(salt ? salt : ""));
+    return text_of(salt ? salt : "");
+}
+
+struct tenant tenant_of_query(const struct http_exchange *exchange) {
+    return tenant_of(http_key(exchange), salt_of_query(exchange));
 }
 
 void respond_json(struct http_exchange *exchange, int status, json_t *body) {

@@ -123,7 +123,7 @@ static void send_call(struct answer *answer, struct answer_choice *choice, const
     send_delta(answer, choice, json_pack("{s[o]}", "tool_calls", head));
     send_delta(answer, choice,
                json_pack("{s[{si s{so}}]}", "tool_calls", "index", index, "function", "arguments",
-                         wire_string(buffer_text(&item->text))));
+                         repaired_string(buffer_text(&item->text))));
 }
 
 static void send_part(struct answer *answer, struct answer_choice *choice, const struct reply_part *part, bool opens) {
@@ -133,7 +133,7 @@ static void send_part(struct answer *answer, struct answer_choice *choice, const
     else
         send_delta(
             answer, choice,
-            json_pack("{so}", part->kind == REPLY_TEXT ? "content" : "reasoning_content", wire_string(part->text)));
+            json_pack("{so}", part->kind == REPLY_TEXT ? "content" : "reasoning_content", repaired_string(part->text)));
 }
 
 static void send_end(struct answer *answer) {

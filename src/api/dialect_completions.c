@@ -17,7 +17,7 @@ static bool read_request(struct request *request, struct error *error) {
 }
 
 static json_t *text_field(struct text text) {
-    return json_pack("{so}", "text", wire_string(text));
+    return json_pack("{so}", "text", repaired_string(text));
 }
 
 static json_t *whole_text(const struct answer_choice *choice) {

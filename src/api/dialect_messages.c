@@ -135,7 +135,7 @@ static void add_examples(json_t *tool, json_t *examples) {
     buffer_append_text(&text, wire_text(field(function, "description")));
     buffer_append_string(&text, "\n\nExample inputs: ");
     wire_write(&text, json_incref(examples));
-    json_object_set_new(function, "description", wire_string(buffer_text(&text)));
+    json_object_set_new(function, "description", repaired_string(buffer_text(&text)));
     buffer_free(&text);
 }
 
@@ -238,14 +238,14 @@ static json_t *signature(const struct answer *answer, const struct item *item) {
 static json_t *block_of(const struct answer *answer, const struct item *item, bool whole) {
     struct text text = whole ? buffer_text(&item->text) : TEXT("");
     if (item->kind == REPLY_TEXT)
-        return json_pack("{ss so}", "type", "text", "text", wire_string(text));
+        return json_pack("{ss so}", "type", "text", "text", repaired_string(text));
     if (item->kind == REPLY_REASONING)
         return json_pack("{ss so so}", "type", "thinking", "thinking",
-                         wire_string(answer->request->hide_reasoning ? TEXT("") : text), "signature",
+                         repaired_string(answer->request->hide_reasoning ? TEXT("") : text), "signature",
                          whole ? signature(answer, item) : json_string(""));
     json_t *input = whole ? wire_verbatim(text) : json_object();
-    return json_pack("{ss so so so}", "type", "tool_use", "id", wire_string(buffer_text(&item->call_id)), "name",
-                     wire_string(buffer_text(&item->name)), "input", input);
+    return json_pack("{ss so so so}", "type", "tool_use", "id", repaired_string(buffer_text(&item->call_id)), "name",
+                     repaired_string(buffer_text(&item->name)), "input", input);
 }
 
 // The three input counts add up to the prompt. Until the request is admitted they are all 0, because a client that
@@ -266,7 +266,7 @@ static json_t *stop_of(const struct answer_choice *choice) {
     };
     bool calls = choice->call_count > 0 && !choice_cut_short(choice);
     return json_pack("{ss? so}", "stop_reason", calls ? "tool_use" : reasons[choice->finish], "stop_sequence",
-                     choice->finish == FINISH_STOP_STRING && !calls ? wire_string(choice->stop) : json_null());
+                     choice->finish == FINISH_STOP_STRING && !calls ? repaired_string(choice->stop) : json_null());
 }
 
 // Takes `content`.
@@ -294,7 +294,7 @@ static json_t *error_of(const struct failure *failure) {
     const char *type = status == 503 ? "overloaded_error" : status >= 500 ? "api_error" : failure_type(status);
     json_t *message = failure->error.kind == ERROR_TOO_LONG ? json_sprintf("prompt is too long: %d tokens > %d maximum",
                                                                            failure->prompt_tokens, failure->context - 1)
-                                                            : wire_string(text_of(failure->error.message));
+                                                            : repaired_string(text_of(failure->error.message));
     return json_pack("{ss s{ss so}}", "type", "error", "error", "type", type, "message", message);
 }
 
@@ -324,11 +324,11 @@ static void send_delta(struct answer *answer, const char *type, const char *name
 
 static void send_text(struct answer *answer, struct text text) {
     if (answer->block_kind == REPLY_TEXT)
-        send_delta(answer, "text_delta", "text", wire_string(text));
+        send_delta(answer, "text_delta", "text", repaired_string(text));
     else if (answer->block_kind == REPLY_REASONING)
-        send_delta(answer, "thinking_delta", "thinking", wire_string(text));
+        send_delta(answer, "thinking_delta", "thinking", repaired_string(text));
     else
-        send_delta(answer, "input_json_delta", "partial_json", wire_string(text));
+        send_delta(answer, "input_json_delta", "partial_json", repaired_string(text));
 }
 
 // `item` is what the block holds, or NULL if it held only heartbeats.

@@ -30,10 +30,10 @@ static const char *stop_type(const struct answer_choice *choice) {
 static json_t *generation_settings(const struct request *request) {
     json_t *stops = json_array();
     for (int i = 0; i < request->stop_count; i++)
-        json_array_append_new(stops, wire_string(request->stops[i]));
+        json_array_append_new(stops, repaired_string(request->stops[i]));
     json_t *settings = settings_describe(request);
     json_object_set_new(settings, "stop", stops);
-    json_object_set_new(settings, "grammar", wire_string(text_of(request->grammar ? request->grammar : "")));
+    json_object_set_new(settings, "grammar", repaired_string(text_of(request->grammar ? request->grammar : "")));
     return settings;
 }
 
@@ -49,9 +49,9 @@ static json_t *last_piece(const struct answer *answer, struct answer_choice *cho
     json_object_update_new(object,
                            json_pack("{ss so so sb sb ss so si}", "model", answer->model, "generation_settings",
                                      generation_settings(answer->request), "prompt",
-                                     wire_string(buffer_text(&choice->prompt->text)), "has_new_line", has_new_line,
+                                     repaired_string(buffer_text(&choice->prompt->text)), "has_new_line", has_new_line,
                                      "truncated", choice->finish == FINISH_CONTEXT_FULL, "stop_type", stop_type(choice),
-                                     "stopping_word", wire_string(choice->stop), "tokens_cached", held));
+                                     "stopping_word", repaired_string(choice->stop), "tokens_cached", held));
     return answer_with_verdict(answer, &choice->verdict, object);
 }
 
@@ -74,7 +74,7 @@ static void send_progress(struct answer *answer, struct answer_choice *choice) {
 
 static void send_part(struct answer *answer, struct answer_choice *choice, const struct reply_part *part, bool opens) {
     (void)opens;
-    answer_send(answer, NULL, piece(answer, choice, wire_string(part->text)));
+    answer_send(answer, NULL, piece(answer, choice, repaired_string(part->text)));
 }
 
 static void send_finish(struct answer *answer, struct answer_choice *choice) {

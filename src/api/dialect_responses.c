@@ -40,7 +40,8 @@ static bool read_call(struct transcript *transcript, const json_t *item, struct 
         !field_string(item, "namespace", &space, error) ||
         !field_text(item, custom ? "input" : "arguments", &text, error))
         return false;
-    json_t *arguments = custom ? json_pack("{so}", "input", wire_string(text)) : json_incref(field(item, "arguments"));
+    json_t *arguments =
+        custom ? json_pack("{so}", "input", repaired_string(text)) : json_incref(field(item, "arguments"));
     transcript_continue(transcript, ROLE_ASSISTANT);
     transcript_add_call(transcript, id, flat_name(transcript->request, space, name), arguments);
     json_decref(arguments);
@@ -126,7 +127,7 @@ static json_t *describe_tool(struct tool_group *group, const json_t *given) {
     buffer_append_string(&text, grammar.size ? "\n\nThe input must follow this grammar:\n" : "");
     buffer_append_text(&text, grammar);
     group->introduction = TEXT("");
-    json_t *description = wire_string(buffer_text(&text));
+    json_t *description = repaired_string(buffer_text(&text));
     buffer_free(&text);
     return description;
 }
@@ -223,7 +224,7 @@ static json_t *item_id(const struct answer *answer, size_t index) {
 }
 
 static json_t *part_of(enum reply_part_kind kind, struct text text) {
-    json_t *part = json_pack("{ss so}", "type", spellings[kind].part_type, "text", wire_string(text));
+    json_t *part = json_pack("{ss so}", "type", spellings[kind].part_type, "text", repaired_string(text));
     if (kind == REPLY_TEXT)
         json_object_update_new(part, json_pack("{s[] s[]}", "annotations", "logprobs"));
     return part;
@@ -231,21 +232,21 @@ static json_t *part_of(enum reply_part_kind kind, struct text text) {
 
 static json_t *custom_input(struct text arguments) {
     json_t *parsed = json_loadb(arguments.data, arguments.size, JSON_ALLOW_NUL, NULL);
-    json_t *input = wire_string(wire_text(field(parsed, "input")));
+    json_t *input = repaired_string(wire_text(field(parsed, "input")));
     json_decref(parsed);
     return input;
 }
 
 static json_t *call_of(const struct answer *answer, const struct item *item, struct text arguments) {
-    json_t *call = json_pack("{so so}", "call_id", wire_string(buffer_text(&item->call_id)), "name",
-                             wire_string(buffer_text(&item->name)));
+    json_t *call = json_pack("{so so}", "call_id", repaired_string(buffer_text(&item->call_id)), "name",
+                             repaired_string(buffer_text(&item->name)));
     json_t *facts = field(answer->request->tool_facts, buffer_text(&item->name).data);
     bool custom = json_is_true(field(facts, "custom"));
     json_object_update(call, facts);
     json_object_del(call, "custom");
     json_object_set_new(call, "type", json_string(custom ? "custom_tool_call" : "function_call"));
     json_object_set_new(call, custom ? "input" : "arguments",
-                        custom ? custom_input(arguments) : wire_string(arguments));
+                        custom ? custom_input(arguments) : repaired_string(arguments));
     return call;
 }
 
@@ -366,7 +367,7 @@ static void close_item(struct answer *answer, size_t index) {
     struct text text = buffer_text(&item->text);
     if (item->kind == REPLY_CALL)
         return;
-    send_within(answer, index, spellings[item->kind].done_event, json_pack("{so}", "text", wire_string(text)));
+    send_within(answer, index, spellings[item->kind].done_event, json_pack("{so}", "text", repaired_string(text)));
     send_within(answer, index, "response.content_part.done", json_pack("{so}", "part", part_of(item->kind, text)));
     send_item(answer, index, true);
 }
@@ -384,7 +385,8 @@ static void send_part(struct answer *answer, struct answer_choice *choice, const
     if (opens)
         send_within(answer, index, "response.content_part.added",
                     json_pack("{so}", "part", part_of(part->kind, TEXT(""))));
-    send_within(answer, index, spellings[part->kind].delta_event, json_pack("{so}", "delta", wire_string(part->text)));
+    send_within(answer, index, spellings[part->kind].delta_event,
+                json_pack("{so}", "delta", repaired_string(part->text)));
 }
 
 static void send_finish(struct answer *answer, struct answer_choice *choice) {
@@ -397,7 +399,7 @@ static void send_abort(struct answer *answer, const struct failure *failure) {
     json_t *response = response_of(answer, "failed");
     json_object_set_new(response, "error",
                         json_pack("{ss so}", "code", failure_status(failure) < 500 ? "invalid_prompt" : "server_error",
-                                  "message", wire_string(text_of(failure->error.message))));
+                                  "message", repaired_string(text_of(failure->error.message))));
     send_response(answer, "response.failed", response);
 }
 

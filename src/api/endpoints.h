@@ -24,7 +24,8 @@ struct api {
     struct activity activity;
 };
 
-// Of a request without a body: its key, and the `cache_salt` of its query.
+// The `cache_salt` of the query, or nothing; and the tenant of a request that has only its key and that.
+struct text salt_of_query(const struct http_exchange *exchange);
 struct tenant tenant_of_query(const struct http_exchange *exchange);
 
 // These end the exchange. The first releases `body`. With no dialect, an error has llama-server's form.

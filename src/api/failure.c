@@ -41,7 +41,7 @@ static json_t *overflow(const struct failure *failure, json_t *code, json_t *mes
 
 json_t *failure_as_native(const struct failure *failure) {
     int status = failure_status(failure);
-    json_t *message = wire_string(text_of(failure->error.message));
+    json_t *message = repaired_string(text_of(failure->error.message));
     if (failure->error.kind == ERROR_TOO_LONG)
         return overflow(failure, json_integer(status), message);
     return json_pack("{s{si so ss}}", "error", "code", status, "message", message, "type", failure_type(status));

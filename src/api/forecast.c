@@ -46,21 +46,13 @@ static void *run(void *context) {
     }
 }
 
-static void free_forecaster(struct forecaster *forecaster) {
-    pthread_mutex_destroy(&forecaster->lock);
-    pthread_cond_destroy(&forecaster->changed);
-    free(forecaster);
-}
-
 struct forecaster *forecaster_start(const struct api_backend *backend) {
     struct forecaster *forecaster = alloc_zeroed(1, sizeof *forecaster);
     forecaster->backend = backend;
     pthread_mutex_init(&forecaster->lock, NULL);
     pthread_cond_init(&forecaster->changed, NULL);
-    if (thread_start(&forecaster->thread, run, forecaster))
-        return forecaster;
-    free_forecaster(forecaster);
-    return NULL;
+    thread_require(&forecaster->thread, run, forecaster);
+    return forecaster;
 }
 
 void forecaster_stop(struct forecaster *forecaster) {
@@ -71,7 +63,9 @@ void forecaster_stop(struct forecaster *forecaster) {
     pthread_cond_signal(&forecaster->changed);
     pthread_mutex_unlock(&forecaster->lock);
     pthread_join(forecaster->thread, NULL);
-    free_forecaster(forecaster);
+    pthread_mutex_destroy(&forecaster->lock);
+    pthread_cond_destroy(&forecaster->changed);
+    free(forecaster);
 }
 
 void forecaster_submit(struct forecaster *forecaster, struct forecast forecast) {

@@ -15,7 +15,7 @@ struct forecast {
     void *owner;
 };
 
-// Borrows `backend`. NULL if no thread can be had.
+// Borrows `backend`.
 struct forecaster *forecaster_start(const struct api_backend *backend);
 
 // Accepts NULL. What is still queued is only released.

@@ -139,7 +139,7 @@ static json_t *branch_json(const struct branch *branch, const struct vocab *voca
         buffer_append_text(&text, image_spell_token(vocab, branch->tokens, i));
     json_t *object = json_pack("{si si si sI sb so so}", "parent", branch->parent, "first", branch->first, "end",
                                branch->end, "bytes", (json_int_t)branch->bytes, "live", branch->live, "checkpoints",
-                               checkpoints, "text", wire_string(buffer_text(&text)));
+                               checkpoints, "text", repaired_string(buffer_text(&text)));
     buffer_free(&text);
     return object;
 }

@@ -10,7 +10,7 @@ json_t *seal_reasoning(struct text reasoning) {
     struct buffer sealed = {0};
     buffer_append_string(&sealed, SEAL_PREFIX);
     base64_encode(reasoning, &sealed);
-    json_t *string = wire_string(buffer_text(&sealed));
+    json_t *string = repaired_string(buffer_text(&sealed));
     buffer_free(&sealed);
     return string;
 }

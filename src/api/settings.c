@@ -181,7 +181,7 @@ static json_t *describe_samplers(const char *names) {
     json_t *list = json_array();
     while (names && *names) {
         size_t size = strcspn(names, ";");
-        json_array_append_new(list, wire_string((struct text){names, size}));
+        json_array_append_new(list, repaired_string((struct text){names, size}));
         names += size + (names[size] == ';');
     }
     return list;

@@ -26,8 +26,7 @@ static bool read_slot(struct slot_call *call, const char *path, struct error *er
 // As elsewhere, the salt comes in the body or, as for /slots, in the query.
 static bool read_call(struct slot_call *call, struct http_exchange *exchange, struct error *error) {
     struct text body = http_body(exchange);
-    const char *query_salt = http_query(exchange, "cache_salt");
-    struct text salt = text_of(query_salt ? query_salt : "");
+    struct text salt = salt_of_query(exchange);
     call->body = body.size ? wire_read(body, error) : json_object();
     if (!call->body || !read_slot(call, http_path(exchange), error) ||
         !field_text(call->body, "cache_salt", &salt, error))

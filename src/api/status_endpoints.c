@@ -13,7 +13,7 @@ static json_t *openai_model(const struct api *api) {
     const struct model_facts *facts = model_facts(backend->model);
     json_t *aliases = json_pack("[s]", api->model_name.data);
     for (int i = 1; i < backend->aliases.count; i++)
-        json_array_append_new(aliases, wire_string(text_of(backend->aliases.items[i])));
+        json_array_append_new(aliases, repaired_string(text_of(backend->aliases.items[i])));
     json_t *meta =
         json_pack("{si si si si sI sI}", "n_vocab", backend->shape->vocab_size, "n_ctx", backend->shape->context,
                   "n_ctx_train", facts->trained_context, "n_embd", facts->embedding_size, "n_params",
@@ -28,7 +28,8 @@ static json_t *openai_model(const struct api *api) {
 static json_t *ollama_model(const struct api *api) {
     return json_pack("{ss ss ss s[s s*] s{ss so}}", "name", api->model_name.data, "model", api->model_name.data, "type",
                      "model", "capabilities", "completion", api->backend.projector ? "multimodal" : NULL, "details",
-                     "format", "gguf", "family", wire_string(text_of(model_facts(api->backend.model)->architecture)));
+                     "format", "gguf", "family",
+                     repaired_string(text_of(model_facts(api->backend.model)->architecture)));
 }
 
 // With Anthropic's members beside OpenAI's, since both SDKs ask at the same path.
@@ -50,7 +51,7 @@ void serve_models(void *api, struct http_exchange *exchange) {
 }
 
 static json_t *token_text(const struct vocab *vocab, token_id id) {
-    return wire_string(id == TOKEN_NONE ? TEXT("") : vocab_piece(vocab, id));
+    return repaired_string(id == TOKEN_NONE ? TEXT("") : vocab_piece(vocab, id));
 }
 
 void serve_props(void *context, struct http_exchange *exchange) {
@@ -61,12 +62,13 @@ void serve_props(void *context, struct http_exchange *exchange) {
     json_t *props =
         json_pack("{s{so si} si ss so s{sb sb sb}}", "default_generation_settings", "params", settings_describe(&plain),
                   "n_ctx", backend->shape->context, "total_slots", backend->shape->slots, "model_alias",
-                  api->model_name.data, "model_path", wire_string(text_of(model_facts(backend->model)->path)),
+                  api->model_name.data, "model_path", repaired_string(text_of(model_facts(backend->model)->path)),
                   "modalities", "vision", backend->projector != NULL, "video", false, "audio", false);
-    json_object_update_new(
-        props, json_pack("{so so so so}", "chat_template", wire_string(text_of(chat_template_source(backend->chat))),
-                         "chat_template_caps", chat_capabilities(backend->chat), "bos_token",
-                         token_text(vocab, vocab_bos(vocab)), "eos_token", token_text(vocab, vocab_eos(vocab))));
+    json_object_update_new(props, json_pack("{so so so so}", "chat_template",
+                                            repaired_string(text_of(chat_template_source(backend->chat))),
+                                            "chat_template_caps", chat_capabilities(backend->chat), "bos_token",
+                                            token_text(vocab, vocab_bos(vocab)), "eos_token",
+                                            token_text(vocab, vocab_eos(vocab))));
     json_object_update_new(props, json_pack("{sb sb sb ss sb}", "endpoint_slots", backend->slots, "endpoint_props",
                                             false, "endpoint_metrics", backend->metrics, "build_info",
                                             backend->build_info, "is_sleeping", false));

@@ -62,7 +62,7 @@ static json_t *detokenize(const struct vocab *vocab, const json_t *body, struct 
         fail(error, ERROR_INVALID, "tokens must be a list of token ids");
     else if (tokens_of_member(vocab, body, "tokens", 0, &tokens, error) &&
              vocab_detokenize(vocab, tokens.ids, tokens.count, &text, error))
-        result = json_pack("{so}", "content", wire_string(buffer_text(&text)));
+        result = json_pack("{so}", "content", repaired_string(buffer_text(&text)));
     tokens_free(&tokens);
     buffer_free(&text);
     return result;
@@ -111,7 +111,7 @@ static void serve_with_prompt(const struct api *api, struct http_exchange *excha
 }
 
 static json_t *prompt_text(const struct chat_prompt *prompt) {
-    return json_pack("{so}", "prompt", wire_string(buffer_text(&prompt->text)));
+    return json_pack("{so}", "prompt", repaired_string(buffer_text(&prompt->text)));
 }
 
 static json_t *prompt_size(const struct chat_prompt *prompt) {

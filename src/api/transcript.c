@@ -48,7 +48,7 @@ static void close_message(struct transcript *transcript) {
     json_t *message = json_pack("{ss so}", "role", role_names[transcript->role], "content",
                                 json_stringn_nocheck(content.data, content.size));
     if (transcript->reasoning.size > 0)
-        json_object_set_new(message, "reasoning_content", wire_string(buffer_text(&transcript->reasoning)));
+        json_object_set_new(message, "reasoning_content", repaired_string(buffer_text(&transcript->reasoning)));
     json_object_update(message, transcript->extras);
     struct request *request = transcript->request;
     size_t count = json_array_size(request->conversation.messages);
@@ -203,7 +203,7 @@ json_t *transcript_new_tool(const json_t *given, const char *schema_name, struct
         !field_object(given, schema_name, &schema, error))
         return NULL;
     return json_pack("{ss s{ss so so}}", "type", "function", "function", "name", name, "description",
-                     wire_string(description), "parameters",
+                     repaired_string(description), "parameters",
                      schema ? json_incref(schema) : json_pack("{ss s{}}", "type", "object", "properties"));
 }
 

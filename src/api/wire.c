@@ -208,25 +208,14 @@ void wire_write(struct buffer *out, json_t *value) {
     json_decref(value);
 }
 
-// Frees `buffer`.
-static json_t *string_from(struct buffer *buffer) {
-    json_t *string = json_stringn_nocheck(buffer_text(buffer).data, buffer->size);
-    buffer_free(buffer);
-    return string;
-}
-
-json_t *wire_string(struct text text) {
-    struct buffer repaired = {0};
-    utf8_append_repaired(&repaired, text, true);
-    return string_from(&repaired);
-}
-
 static json_t *marked(const char *open, struct text json, const char *close) {
     struct buffer buffer = {0};
     buffer_printf(&buffer, VERBATIM_MARK "%s", open);
     buffer_append_text(&buffer, json);
     buffer_append_string(&buffer, close);
-    return string_from(&buffer);
+    json_t *string = json_stringn_nocheck(buffer.data, buffer.size);
+    buffer_free(&buffer);
+    return string;
 }
 
 json_t *wire_verbatim(struct text json) {

@@ -5,6 +5,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "base/json_string.h"
 
 // The object that `body` spells, as a new reference. An integer too large for 64 bits becomes a real.
 json_t *wire_read(struct text body, struct error *error);
@@ -18,8 +19,7 @@ void wire_write_string(struct buffer *out, struct text text);
 // Appends a number that reads back as the same float. JSON has no infinity, so the nearest float stands for it.
 void wire_write_float(struct buffer *out, float value);
 
-// These make new values. The first repairs bad UTF-8; the last two are fit only for wire_write.
-json_t *wire_string(struct text text);
+// These make new values that are fit only for wire_write.
 json_t *wire_verbatim(struct text json);
 json_t *wire_list(struct buffer *items); // of values already written and separated by commas; empties the buffer
 

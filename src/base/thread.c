@@ -1,5 +1,7 @@
 #include "base/thread.h"
 
+#include "base/memory.h"
+
 enum { STACK_BYTES = 16 << 20 };
 
 bool thread_start(pthread_t *thread, void *(*run)(void *context), void *context) {
@@ -9,4 +11,9 @@ bool thread_start(pthread_t *thread, void *(*run)(void *context), void *context)
     bool started = pthread_create(thread, &attributes, run, context) == 0;
     pthread_attr_destroy(&attributes);
     return started;
+}
+
+void thread_require(pthread_t *thread, void *(*run)(void *context), void *context) {
+    if (!thread_start(thread, run, context))
+        alloc_required(NULL);
 }

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
+#include "base/json_string.h"
 #include "base/memory.h"
-#include "base/utf8.h"
 
 const char *reason_name(enum reason reason) {
     static const char *const names[REASON_COUNT] = {
@@ -84,14 +84,6 @@ struct verdict verdict_reach(const struct finding *finding, const struct job_rep
 
 static const char *const part_names[PART_COUNT] = {"reasoning", "content", "tool_calls"};
 
-static json_t *repaired(const char *string) {
-    struct buffer text = {0};
-    utf8_append_repaired(&text, text_of(string), true);
-    json_t *value = json_string(buffer_text(&text).data);
-    buffer_free(&text);
-    return value;
-}
-
 static json_t *place_json(const struct change *change, bool with_text) {
     json_t *place = json_pack("{ss*}", "field", change->field);
     if (change->message >= 0)
@@ -100,9 +92,10 @@ static json_t *place_json(const struct change *change, bool with_text) {
     if (change->difference.offset >= 0)
         json_object_set_new(place, "offset", json_integer(change->difference.offset));
     if (with_text)
-        json_object_update_new(place,
-                               json_pack("{so* so so}", "tool", *change->tool ? repaired(change->tool) : NULL, "old",
-                                         repaired(change->difference.old), "new", repaired(change->difference.new)));
+        json_object_update_new(place, json_pack("{so* so so}", "tool",
+                                                *change->tool ? repaired_string(text_of(change->tool)) : NULL, "old",
+                                                repaired_string(text_of(change->difference.old)), "new",
+                                                repaired_string(text_of(change->difference.new))));
     return place;
 }
 

@@ -53,8 +53,7 @@ struct embeddings *embeddings_new(struct encoder encoder, size_t budget, void (*
     *embeddings = (struct embeddings){.encoder = encoder, .budget = budget, .wake = wake, .context = context};
     pthread_mutex_init(&embeddings->lock, NULL);
     pthread_cond_init(&embeddings->changed, NULL);
-    if (!thread_start(&embeddings->thread, run, embeddings))
-        alloc_required(NULL); // only a lack of memory stops a thread from starting this early
+    thread_require(&embeddings->thread, run, embeddings);
     return embeddings;
 }
 

@@ -196,5 +196,8 @@ bool warm_start(struct scheduler *scheduler);
 void warm_yield(struct scheduler *scheduler);
 void warm_free(struct scheduler *scheduler);
 
-// commands.c: slot files.
+// commands.c: other threads' work. It runs once its slot is free, or at the next step if that is NULL.
+typedef bool command_run(struct scheduler *scheduler, struct slot *slot, void *context, struct error *error);
+bool command_await(struct scheduler *scheduler, struct slot *slot, command_run *run, void *context,
+                   struct error *error);
 void commands_run(struct scheduler *scheduler, bool stopping);

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/thread.h"
+#include "cache/outline.h"
 #include "scheduler/internal.h"
 
 // At shutdown a batch may run this long, which leaves the store most of the time before a supervisor kills us.
@@ -170,9 +171,8 @@ static void *run(void *context) {
 }
 
 void scheduler_start(struct scheduler *scheduler) {
-    scheduler->started = thread_start(&scheduler->thread, run, scheduler);
-    if (!scheduler->started)
-        alloc_required(NULL); // only a lack of memory stops a thread from starting this early
+    thread_require(&scheduler->thread, run, scheduler);
+    scheduler->started = true;
 }
 
 void scheduler_stop(struct scheduler *scheduler) {
@@ -234,4 +234,21 @@ void scheduler_status(struct scheduler *scheduler, struct scheduler_status *stat
 
 struct store_status scheduler_store_status(const struct scheduler *scheduler) {
     return scheduler->store ? store_status(scheduler->store) : (struct store_status){0};
+}
+
+struct drawing {
+    const struct tenant *tenant;
+    struct outline *outline;
+};
+
+static bool draw(struct scheduler *scheduler, struct slot *slot, void *context, struct error *error) {
+    (void)slot, (void)error;
+    const struct drawing *drawing = context;
+    cache_outline(scheduler->cache, drawing->tenant, drawing->outline);
+    return true;
+}
+
+bool scheduler_outline(struct scheduler *scheduler, const struct tenant *tenant, struct outline *outline,
+                       struct error *error) {
+    return command_await(scheduler, NULL, draw, &(struct drawing){tenant, outline}, error);
 }

@@ -40,6 +40,7 @@ struct plan {
     struct slices slices;       // the checkpoint if there is one, the rows, then the window
     atomic_size_t next;         // to fetch from the disk
     uint64_t bytes[TIER_COUNT]; // still to be fetched
+    bool declined;              // there was a deeper state, but computing it was expected to be quicker
 
     struct catalog catalog; // open if it has a session
     int fallback;           // what can be skipped without the shared tier
@@ -103,7 +104,7 @@ static bool pays(const struct plan *plan) {
     bool quicker = furthest == TIER_SHARED
                        ? seconds < gain && clock_now() + seconds < deadline_after(plan, gain)
                        : !request->token_seconds || seconds < (plan->length - request->resume) * request->token_seconds;
-    if (!quicker && speeds[furthest] < ASSUMED_SPEED && (furthest == TIER_DISK || !plan->load->outcome.declined))
+    if (!quicker && speeds[furthest] < ASSUMED_SPEED && (furthest == TIER_DISK || !plan->declined))
         speeds[furthest] *= DOUBT[furthest];
     pthread_mutex_unlock(&store->lock);
     return quicker;
@@ -247,7 +248,7 @@ static void fetch_deepest(struct plan *plan, struct survey *survey) {
         if (plan->length <= load->request.resume)
             return;
         if (!pays(plan)) {
-            load->outcome.declined = true;
+            plan->declined = true;
             limit = plan->length - (survey->layout->kind == MEMORY_DENSE ? MIN(plan->length, BLOCK_TOKENS) : 1);
             limit = plan->length > plan->fallback ? MAX(limit, plan->fallback) : limit;
         } else if (load->request.only_looks) {

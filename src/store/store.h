@@ -94,7 +94,6 @@ bool store_load_ready(const struct store_load *load);
 struct store_outcome {
     enum tier tier;            // the furthest that the state came from
     bool failed;               // a tier did not deliver what it had listed, or could not be asked
-    bool declined;             // there was a deeper state, but computing it was expected to be quicker
     int wanted;                // the length of the state that a load which only looks would have fetched, or 0
     struct store_match stored; // what store_find would say now that the load has seen the damage
 };
