@@ -38,7 +38,7 @@ static void adopt(evutil_socket_t unused, short what, void *argument) {
         int on = 1;
         setsockopt(bufferevent_getfd(arrival->stream), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
         evhttp_connection_set_closecb(connection, connection_closed, server);
-        bufferevent_setwatermark(arrival->stream, EV_READ, 0, MAX_REQUEST_BYTES); // evhttp bounds no chunk's size line
+        bufferevent_setwatermark(arrival->stream, EV_READ, 0, MAX_REQUEST_BYTES);
         backlog_open(server, connection);
         if (++server->connections > server->connection_limit + REFUSED_CONNECTIONS)
             evhttp_connection_free(connection);

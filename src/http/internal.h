@@ -9,12 +9,11 @@
 #include <stdatomic.h>
 
 #include "http/exchange.h"
+#include "http/framing.h"
 
-enum {
-    MAX_BODY_BYTES = 64 << 20,   // agents send screenshots; the hosted APIs stop at 32 to 50 MB
-    MAX_HEADER_BYTES = 64 << 10, // browsers send localhost the cookies of every program on it
-    MAX_REQUEST_BYTES = MAX_BODY_BYTES + MAX_HEADER_BYTES,
-};
+enum { MAX_REQUEST_BYTES = MAX_BODY_BYTES + MAX_HEADER_BYTES };
+
+#define WRONG_KEY "Invalid API Key"
 
 struct listener {
     struct evhttp_bound_socket *bound; // owned by the evhttp
@@ -95,6 +94,18 @@ struct workers *workers_start(int count);
 void workers_submit(struct workers *workers, struct http_exchange *exchange);
 bool workers_withdraw(struct workers *workers, const struct http_exchange *exchange); // false once one has taken it
 void workers_stop(struct workers *workers);
+
+// intake.c: the request that is arriving on one connection.
+struct intake {
+    const struct http_options *options;
+    struct evhttp_connection *connection;
+    struct framing framing; // owned
+    bool has_key, refused;
+};
+enum refusal { REFUSAL_NONE, REFUSAL_KEY, REFUSAL_HEAD, REFUSAL_BODY, REFUSAL_SIZE_LINE, REFUSAL_BACKLOG };
+void intake_read(struct intake *intake, struct evbuffer *input, size_t added); // before evhttp does
+void intake_refuse(struct intake *intake, enum refusal refusal);
+void intake_restart(struct intake *intake); // once the request has been answered
 
 // backlog.c. A request is noted when it has arrived and when its answer has been sent. The last runs on `shed`.
 void backlog_open(struct http_server *server, struct evhttp_connection *connection);

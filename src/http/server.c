@@ -88,7 +88,7 @@ static bool check_caller(struct http_exchange *exchange) {
     if (options->api_keys.count > 0) {
         const char *key = access_find_key(options, header(exchange, "Authorization"), header(exchange, "X-Api-Key"));
         if (!key)
-            return refuse(exchange, 401, "Invalid API Key");
+            return refuse(exchange, 401, WRONG_KEY);
         exchange->key = key;
         exchange->sees_prompts = true;
         return true;
@@ -180,7 +180,6 @@ static bool set_up_loop(struct http_server *server, struct error *error) {
                                                  EVHTTP_REQ_PUT | EVHTTP_REQ_DELETE | EVHTTP_REQ_PATCH);
     evhttp_set_max_body_size(server->http, MAX_BODY_BYTES);
     evhttp_set_max_headers_size(server->http, MAX_HEADER_BYTES);
-    evhttp_set_flags(server->http, EVHTTP_SERVER_LINGERING_CLOSE); // or a client that is still sending misses its 413
     if (server->options.timeout_seconds > 0)
         evhttp_set_timeout(server->http, server->options.timeout_seconds);
     return true;

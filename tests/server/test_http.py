@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import ExitStack
+from http.client import HTTPResponse
 
 import httpx
 import pytest
@@ -111,14 +112,57 @@ def test_wrong_paths_methods_and_encodings(server):
     assert server.http.post(CHAT, content=b"x", headers={"Content-Encoding": "zstd"}).status_code == 415
 
 
+def answer_to(connection, data):
+    """The status and the JSON."""
+    connection.sendall(data)
+    response = HTTPResponse(connection)
+    response.begin()
+    return response.status, json.loads(response.read())
+
+
 def test_bodies_and_headers_are_limited(server):
     padded = b'{"content": "a"}'.ljust(1 << 20)
     assert server.http.post("/tokenize", content=padded).status_code == 200
-    assert server.http.post("/tokenize", content=padded.ljust((64 << 20) + 1)).status_code == 413
+    assert server.http.post("/tokenize", content=iter([padded[:5], padded[5:]])).status_code == 200
+    for content in (padded.ljust((64 << 20) + 1), iter([padded] * 65)):
+        response = server.http.post("/tokenize", content=content, headers={"Origin": "https://app.example"})
+        assert (response.status_code, response.json()["error"]["message"]) == (413, "The body exceeds 64 MiB")
+        assert response.headers["access-control-allow-origin"] == "https://app.example"
     assert server.http.get("/health", headers={"Cookie": "a" * 60_000}).status_code == 200
+    assert server.http.get("/health", headers={"Cookie": "a" * 66_000}).json()["error"]["code"] == 431
+
+
+@pytest.mark.parametrize("earlier", [b"", b"GET /health HTTP/1.1\r\n\r\n"])
+@pytest.mark.parametrize(
+    ("rest", "status"),
+    [
+        (b"Content-Length: 67108865\r\n\r\n", 413),
+        (b"Expect: 100-continue\r\ncontent-length: 99999999999999999999\r\n\r\n", 413),
+        (b"Transfer-Encoding: chunked\r\n\r\n1\r\n{\r\n4000000\r\n", 413),
+        (b"Transfer-Encoding: chunked\r\n\r\n1\r\n{\r\n" + b"0" * 1025, 400),
+    ],
+    ids=["length", "expect", "chunk", "size line"],
+)
+def test_what_is_past_a_limit_is_refused_before_it_has_all_come(server, earlier, rest, status):
+    start = b"POST /tokenize HTTP/1.1\r\nHost: loc"
     with connect(server) as connection:
-        connection.sendall(b"GET /health HTTP/1.1\r\nCookie: " + b"a" * 66_000 + b"\r\n\r\n")
-        assert connection.recv(12) in (b"HTTP/1.1 400", b"HTTP/1.1 413")
+        if earlier:
+            assert answer_to(connection, earlier + start)[0] == 200
+        given, answer = answer_to(connection, (b"" if earlier else start) + b"alhost\r\n" + rest)
+    assert given == answer["error"]["code"] == status
+
+
+def test_a_large_body_is_not_awaited_without_a_key():
+    large = b'{"content": "a"}'.ljust(1 << 20)
+    with Server("mamba2", "--api-key", "key") as server:
+        for framing in (b"Content-Length: 65537\r\n\r\n", b"Transfer-Encoding: chunked\r\n\r\n10001\r\n"):
+            with connect(server) as connection:
+                keyed = b"POST /tokenize HTTP/1.1\r\nx-api-key: key\r\nContent-Length: %d\r\n\r\n" % len(large)
+                assert answer_to(connection, keyed + large)[0] == 200
+                assert answer_to(connection, b"POST /tokenize HTTP/1.1\r\nX-Api-Key: ke\r\n" + framing)[0] == 401
+        for path in (CHAT, MESSAGES):
+            usual, early = (server.http.post(path, content=body).json() for body in (b"{}", large * 8))
+            assert usual.keys() <= early.keys() and usual["error"].items() <= early["error"].items()
 
 
 def test_uploads_past_the_limit_on_all_of_them_lose_the_largest_and_others_go_on(server):
@@ -244,5 +288,6 @@ def test_tls_a_prefix_and_several_listeners():
             wait_until(lambda: busy_slots(server) == 0)
             assert local.get("https://localhost/llm/health").json() == {"status": "ok"}
             assert local.get("https://localhost/health").status_code == 404
+            assert server.http.get("/health", headers={"Cookie": "a" * 66_000}).status_code == 431
             with pytest.raises(httpx.TransportError):
                 httpx.get(f"{server.url}/llm/health", trust_env=False)
