@@ -2,7 +2,6 @@
 // A blob gets its final name only once it is whole and its hash is right.
 #include "cli/hub.h"
 
-#include <ctype.h>
 #include <curl/curl.h>
 #include <errno.h>
 #include <jansson.h>
@@ -15,6 +14,7 @@
 #include "base/digest.h"
 #include "base/log.h"
 #include "cli/download.h"
+#include "cli/hub_access.h"
 #include "cli/hub_cache.h"
 #include "cli/size.h"
 
@@ -26,8 +26,8 @@ enum {
 
 struct hub {
     const struct hub_options *options;
-    const char *endpoint; // ends in '/'
-    const char *repository, *token, *commit;
+    struct hub_access access;
+    const char *repository, *commit;
     struct hub_wish wish;
     struct hub_cache cache;
     struct arena *arena; // borrowed; holds every string here
@@ -48,26 +48,11 @@ static bool read_name(struct hub *hub, struct error *error) {
     return true;
 }
 
-static bool read_access(struct hub *hub, struct error *error) {
-    const char *endpoint = getenv("MODEL_ENDPOINT");
-    if (!endpoint || !*endpoint)
-        endpoint = getenv("HF_ENDPOINT");
-    if (!endpoint || !*endpoint)
-        endpoint = "https://huggingface.co";
-    hub->endpoint = arena_printf(hub->arena, "%s%s", endpoint, text_ends_with(text_of(endpoint), TEXT("/")) ? "" : "/");
-    struct text token = text_trim(text_of(hub->options->token ? hub->options->token : ""));
-    for (size_t i = 0; i < token.size; i++)
-        if (!isgraph((unsigned char)token.data[i]))
-            return fail(error, ERROR_INVALID, "the token has a space or a control character in it");
-    hub->token = token.size ? arena_copy(hub->arena, token).data : NULL;
-    return true;
-}
-
 // A new value. `url` becomes the next page's address, or NULL.
 static json_t *get_json(const struct hub *hub, const char **url, struct error *error) {
     struct buffer body = {0}, next = {0};
     json_t *value = NULL;
-    if (download_page(&(struct download){*url, hub->token, hub->options->stop}, &body, &next, error)) {
+    if (download_page(&(struct download){*url, hub->access.token, hub->options->stop}, &body, &next, error)) {
         value = json_loadb(buffer_text(&body).data, body.size, 0, NULL);
         if (!value)
             fail(error, ERROR_INVALID, "the Hub's reply is not JSON; a proxy or a login page may be in the way");
@@ -87,7 +72,7 @@ static const char *string_in(const struct hub *hub, const json_t *object, const 
 }
 
 static bool find_commit(struct hub *hub, struct error *error) {
-    const char *url = arena_printf(hub->arena, "%sapi/models/%s/refs", hub->endpoint, hub->repository);
+    const char *url = arena_printf(hub->arena, "%sapi/models/%s/refs", hub->access.endpoint, hub->repository);
     json_t *references = get_json(hub, &url, error);
     if (!references)
         return false;
@@ -101,8 +86,8 @@ static bool find_commit(struct hub *hub, struct error *error) {
 }
 
 static bool list_files(const struct hub *hub, struct hub_files *files, struct error *error) {
-    const char *url =
-        arena_printf(hub->arena, "%sapi/models/%s/tree/%s?recursive=true", hub->endpoint, hub->repository, hub->commit);
+    const char *url = arena_printf(hub->arena, "%sapi/models/%s/tree/%s?recursive=true", hub->access.endpoint,
+                                   hub->repository, hub->commit);
     for (int page = 0; url && page < MOST_PAGES; page++) {
         json_t *entries = get_json(hub, &url, error);
         if (!entries)
@@ -120,7 +105,7 @@ static bool list_files(const struct hub *hub, struct hub_files *files, struct er
 }
 
 static const char *file_url(const struct hub *hub, const struct hub_file *file) {
-    const char *url = arena_printf(hub->arena, "%s%s/resolve/%s", hub->endpoint, hub->repository, hub->commit);
+    const char *url = arena_printf(hub->arena, "%s%s/resolve/%s", hub->access.endpoint, hub->repository, hub->commit);
     for (const char *rest = file->path; *rest; rest += *rest == '/') {
         size_t length = strcspn(rest, "/");
         char *escaped = curl_easy_escape(NULL, rest, (int)length);
@@ -152,7 +137,7 @@ static bool verify(const struct hub *hub, const struct hub_file *file, const cha
 
 static bool download_blob(const struct hub *hub, const struct hub_file *file, const char *blob, struct error *error) {
     const char *partial = arena_printf(hub->arena, "%s.incomplete", blob);
-    struct download download = {file_url(hub, file), hub->token, hub->options->stop};
+    struct download download = {file_url(hub, file), hub->access.token, hub->options->stop};
     log_line(LOG_INFO, "downloading %s (%s) from %s", file->path, size_name(file->size).text, hub->repository);
     uint64_t furthest = 0;
     int failures = 0;
@@ -205,10 +190,11 @@ static const char *fetch_latest(struct hub *hub, struct error *error) {
 }
 
 static const char *fetch_or_find(struct hub *hub, struct error *error) {
-    if (hub->options->offline) {
+    if (hub->access.offline) {
         const char *path = hub_cache_find(&hub->cache, hub->wish, hub->options->projector);
         if (!path)
-            fail(error, ERROR_INVALID, "it is not in %s; start once without --offline", hub->cache.folder);
+            fail(error, ERROR_INVALID, "it is not in %s; start once without --offline or HF_HUB_OFFLINE",
+                 hub->cache.folder);
         return path;
     }
     curl_global_init(CURL_GLOBAL_DEFAULT); // safe beside other threads since libcurl 7.84
@@ -224,8 +210,8 @@ static const char *fetch_or_find(struct hub *hub, struct error *error) {
 
 const char *hub_fetch(const struct hub_options *options, struct arena *arena, struct error *error) {
     struct hub hub = {.options = options, .arena = arena};
-    bool ready =
-        read_name(&hub, error) && read_access(&hub, error) && hub_cache_open(&hub.cache, hub.repository, arena, error);
+    bool ready = read_name(&hub, error) && hub_access_read(&hub.access, options, arena, error) &&
+                 hub_cache_open(&hub.cache, hub.repository, arena, error);
     const char *path = ready ? fetch_or_find(&hub, error) : NULL;
     if (!path)
         fail_within(error, "-hf %s", options->repository);

@@ -22,8 +22,20 @@
 
 enum { LOCK_POLL_MICROSECONDS = 50000 }; // a blocking flock() would not notice a request to stop
 
+const char *hub_find_place(const struct hub_place *places, size_t count, struct arena *arena) {
+    const char *home = getenv("HOME");
+    for (const struct hub_place *place = places; place < places + count; place++) {
+        const char *start = getenv(place->variable);
+        if (start && home && text_starts_with(text_of(start), TEXT("~/"))) // as huggingface_hub reads it
+            start = arena_printf(arena, "%s%s", home, start + 1);
+        if (start && *start)
+            return arena_printf(arena, "%s%s", start, place->rest);
+    }
+    return NULL;
+}
+
 static const char *find_root(struct arena *arena, struct error *error) {
-    static const char *const places[][2] = {
+    static const struct hub_place places[] = {
         {"LLAMA_CACHE", ""},
         {"HF_HUB_CACHE", ""},
         {"HUGGINGFACE_HUB_CACHE", ""},
@@ -31,16 +43,10 @@ static const char *find_root(struct arena *arena, struct error *error) {
         {"XDG_CACHE_HOME", "/huggingface/hub"},
         {"HOME", "/.cache/huggingface/hub"},
     };
-    for (size_t i = 0; i < COUNT_OF(places); i++) {
-        const char *folder = getenv(places[i][0]);
-        const char *home = getenv("HOME");
-        if (folder && home && text_starts_with(text_of(folder), TEXT("~/"))) // as huggingface_hub reads it
-            folder = arena_printf(arena, "%s%s", home, folder + 1);
-        if (folder && *folder)
-            return arena_printf(arena, "%s%s", folder, places[i][1]);
-    }
-    fail(error, ERROR_INVALID, "there is no folder for downloads; set HOME or LLAMA_CACHE");
-    return NULL;
+    const char *root = hub_find_place(places, COUNT_OF(places), arena);
+    if (!root)
+        fail(error, ERROR_INVALID, "there is no folder for downloads; set HOME or LLAMA_CACHE");
+    return root;
 }
 
 bool hub_cache_open(struct hub_cache *cache, const char *repository, struct arena *arena, struct error *error) {

@@ -31,3 +31,11 @@ int hub_cache_lock(const struct hub_cache *cache, const struct hub_file *file, c
 bool hub_cache_link(const struct hub_cache *cache, const char *commit, const struct hub_file *file,
                     struct error *error);
 bool hub_cache_set_latest(const struct hub_cache *cache, const char *commit, struct error *error);
+
+// A path that starts with the value of an environment variable.
+struct hub_place {
+    const char *variable, *rest;
+};
+
+// The first whose variable is set, in `arena`; or NULL.
+const char *hub_find_place(const struct hub_place *places, size_t count, struct arena *arena);

@@ -20,7 +20,8 @@ def hub(tmp_path):
     hub = MockHub(files | {NAME: model_path("mamba2").read_bytes()})
     hub.cache = tmp_path / "home" / "hub"
     hub.folder = hub.cache / "models--owner--model-GGUF"
-    unset = dict.fromkeys(["MODEL_ENDPOINT", "LLAMA_CACHE", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_TOKEN"], "")
+    names = "MODEL_ENDPOINT LLAMA_CACHE HF_HUB_CACHE HUGGINGFACE_HUB_CACHE HF_TOKEN HF_TOKEN_PATH HF_HUB_OFFLINE"
+    unset = dict.fromkeys([*names.split(), "HF_HUB_DISABLE_IMPLICIT_TOKEN"], "")
     hub.env = unset | {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path / "home"), "no_proxy": "127.0.0.1"}
     yield hub
     hub.close()
@@ -72,6 +73,33 @@ def test_the_token_stays_with_the_hub(hub):
     hub.env["HF_TOKEN"] = hub.token + "\n"
     assert "SECRET" not in served(hub, "-v")[1]
     assert [headers["Authorization"] for headers in hub.store_requests] == [None]
+
+
+def test_the_saved_token_goes_to_the_hub_alone_and_yields_to_a_given_one(hub, tmp_path):
+    def sent(**env):
+        failure("-hf", "owner/absent", env=hub.env | env)
+        return hub.api_requests[-1]["Authorization"]
+
+    (tmp_path / "home").mkdir()
+    (tmp_path / "home" / "token").write_text("hf_SAVED\n")
+    (tmp_path / "named").write_bytes(b"\xef\xbb\xbfhf_NAMED\r\n")
+    (tmp_path / "spoilt").write_text("hf_A\nX: y")
+    assert sent() == "Bearer hf_SAVED"
+    assert sent(HF_TOKEN_PATH=str(tmp_path / "named")) == "Bearer hf_NAMED"
+    assert sent(HF_TOKEN="hf_GIVEN") == "Bearer hf_GIVEN"
+    assert sent(HF_TOKEN_PATH=str(tmp_path / "spoilt")) is None
+    assert sent(HF_HUB_DISABLE_IMPLICIT_TOKEN="1") is None
+    assert sent(MODEL_ENDPOINT=hub.url) is None
+    hub.token = "hf_SAVED"
+    assert "SAVED" not in served(hub, "-v")[1]
+    assert [headers["Authorization"] for headers in hub.store_requests] == [None]
+
+
+@pytest.mark.parametrize(("value", "asks"), [("1", False), ("True", False), ("0", True)])
+def test_the_hub_is_not_asked_under_its_own_variable_for_that(hub, value, asks):
+    message = failure("-hf", "owner/absent", env=hub.env | {"HF_HUB_OFFLINE": value})
+    assert bool(hub.api_requests) == asks
+    assert ("HF_HUB_OFFLINE" in message) != asks
 
 
 def test_a_broken_transfer_resumes_for_as_long_as_it_advances(hub):
