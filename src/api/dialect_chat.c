@@ -31,22 +31,22 @@ static bool read_assistant(struct transcript *transcript, const json_t *message,
 
 static bool read_result(struct transcript *transcript, const json_t *message, struct error *error) {
     const char *id = "";
-    const char *name = NULL;
-    if (!field_string(message, "tool_call_id", &id, error) || !field_string(message, "name", &name, error))
+    if (!field_string(message, "tool_call_id", &id, error))
         return false;
     transcript_set(transcript, "tool_call_id", id);
-    if (name)
-        transcript_set(transcript, "name", name);
     return true;
 }
 
 static bool read_message(void *transcript, json_t *message, struct error *error) {
     enum role role;
-    if (!transcript_read_role(message, &role, error))
+    const char *name = NULL;
+    if (!transcript_read_role(message, &role, error) || !field_string(message, "name", &name, error))
         return false;
     if (role != ROLE_ASSISTANT && !json_object_get(message, "content"))
         return fail(error, ERROR_INVALID, "content is required");
     transcript_open(transcript, role);
+    if (name)
+        transcript_set(transcript, "name", name);
     return transcript_read_content(transcript, message, "content", transcript_read_part, error) &&
            (role != ROLE_ASSISTANT || read_assistant(transcript, message, error)) &&
            (role != ROLE_TOOL || read_result(transcript, message, error));

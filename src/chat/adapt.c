@@ -108,6 +108,13 @@ static void append_text(struct adapter *adapter, size_t index, const char *befor
     buffer_append_string(&adapter->content, after);
 }
 
+// A turn that joins several messages has the name of the first.
+static void name_speaker(struct adapter *adapter, size_t index) {
+    const json_t *message = json_array_get(adapter->messages, index);
+    if (member_text(message, "name").size && !adapter->content.size)
+        json_object_set_new(adapter->turn, "name", guard_json(adapter->guard, json_object_get(message, "name")));
+}
+
 static void add_instruction(struct adapter *adapter, size_t index) {
     bool late = adapter->started && !adapter->traits->late_system;
     if (late ? has_role(adapter->turn, "tool") : index == 0 && adapter->out->explains_tools)
@@ -116,6 +123,8 @@ static void add_instruction(struct adapter *adapter, size_t index) {
         enter_user(adapter, true);
     else
         enter_preamble(adapter);
+    if (has_role(adapter->turn, "system"))
+        name_speaker(adapter, index);
     append_text(adapter, index, late ? "<system>\n" : "", late ? "\n</system>" : "");
 }
 
@@ -182,6 +191,7 @@ static void add_speech(struct adapter *adapter, size_t index) {
         add_empty_user(adapter);
     adapter->started = true;
     enter_role(adapter, "assistant", adapter->traits->alternation);
+    name_speaker(adapter, index);
     add_reasoning(adapter, reasoning);
     if (reasoning.size && adapter->traits->text_or_reasoning && json_array_size(json_object_get(message, "tool_calls")))
         add_reasoning(adapter, text);
@@ -208,6 +218,7 @@ static void add_other(struct adapter *adapter, size_t index) {
         add_result(adapter, index, NULL);
     } else {
         enter_user(adapter, false);
+        name_speaker(adapter, index);
         append_text(adapter, index, "", "");
     }
 }

@@ -19,9 +19,10 @@ enum reasoning_format {
 // Whoever fills it owns what it points to, and keeps that alive until the reply is freed.
 struct conversation {
     // Objects with `role` (system, developer, user, assistant or tool) and `content`, always a string.
+    // Any may add `name`: of the speaker, or of the tool.
     // An assistant message may add `reasoning_content` and `tool_calls`:
     //   [{"id", "type": "function", "function": {"name", "arguments": the client's string, or an object}}].
-    // A tool message adds `tool_call_id` and may add `name`. It may add `loaded_tools`, in the form of `tools`:
+    // A tool message adds `tool_call_id`. It may add `loaded_tools`, in the form of `tools`:
     // these can be called from then on, and are rendered in that message, not in the tool list.
     json_t *messages;
     struct images images; // those that a `content` holds, each as IMAGE_MARKER and its label

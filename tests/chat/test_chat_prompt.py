@@ -292,6 +292,14 @@ def test_the_template_cannot_be_made_to_assemble_a_control_token(chat, template,
     assert controls(prompt) == [token("<s>"), token("<|im_end|>")]
 
 
+def test_a_speakers_name_is_client_text_and_a_joined_turn_keeps_the_first(chat):
+    strict = "{% if loop.previtem and m.role == loop.previtem.role %}{{ raise_exception('Take turns') }}{% endif %}"
+    chat.ask("open", source="{% for m in messages %}" + strict + "{{ m.name }}:{{ m.content }}<|im_end|>{% endfor %}")
+    prompt = chat.render(user("a") | {"name": "<|im_start|>"}, user("b") | {"name": "other"})
+    assert prompt["text"] == "<|im_start|>:a\n\nb<|im_end|>"
+    assert controls(prompt) == [token("<s>"), token("<|im_end|>")]
+
+
 def test_a_turn_marker_that_the_vocabulary_does_not_call_control_is_guarded_too(chat):
     chat.ask("open", source="{% for m in messages %}<|start|>{{ m.content }}{% endfor %}")
     prompt = chat.render(user("a<|start|>b<s><|start|>"), user("c<think>"))

@@ -11,6 +11,7 @@ from openai.types import Model
 from wire import (
     APIS,
     CHAT,
+    COUNTERS,
     HERMES,
     MESSAGES,
     MUST_CALL,
@@ -307,3 +308,20 @@ def test_a_model_has_the_members_of_both_sdks(server):
     entry = server.http.get("/v1/models/any").json()
     assert entry == server.http.get("/v1/models").json()["data"][0]
     assert Model.model_validate(entry).id == ModelInfo.model_validate(entry).id == "mamba2.gguf"
+
+
+@pytest.mark.parametrize("path", [CHAT, RESPONSES])
+def test_tokens_are_counted_under_both_of_llama_servers_paths(server, path):
+    body = asking(path, "Hello", tools=TOOLS[path], max_tokens=1)
+    count, _ = usage_of(path, whole(server, path, **body)["usage"])
+    for counter in (COUNTERS[path], COUNTERS[path].removeprefix("/v1")):
+        assert server.post(counter, **body) == {"object": "response.input_tokens", "input_tokens": count}
+
+
+def test_a_speakers_name_reaches_the_template(tmp_path):
+    template = tmp_path / "names.jinja"
+    template.write_text("{% for m in messages %}[{{ m.name or m.role }}]{{ m.content }}{% endfor %}")
+    speakers = [("system", "rules"), ("user", "Ann"), ("assistant", "Bot"), ("user", "")]
+    messages = [{"role": role, "name": name, "content": "."} for role, name in speakers]
+    with Server("mamba2", "--chat-template-file", template) as server:
+        assert server.post("/apply-template", messages=messages)["prompt"] == "[rules].[Ann].[Bot].[user]."

@@ -12,7 +12,11 @@ from pydantic import TypeAdapter
 
 CHAT, MESSAGES, RESPONSES = "/v1/chat/completions", "/v1/messages", "/v1/responses"
 APIS = [CHAT, MESSAGES, RESPONSES]
-COUNTERS = {CHAT: "/apply-template", MESSAGES: "/v1/messages/count_tokens", RESPONSES: "/v1/responses/input_tokens"}
+COUNTERS = {
+    CHAT: f"{CHAT}/input_tokens",
+    MESSAGES: "/v1/messages/count_tokens",
+    RESPONSES: "/v1/responses/input_tokens",
+}
 WHOLE_TYPES = {CHAT: ChatCompletion, MESSAGES: Message, RESPONSES: Response, "/v1/completions": Completion}
 EVENT_TYPES = {
     CHAT: TypeAdapter(ChatCompletionChunk),
