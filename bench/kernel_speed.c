@@ -154,7 +154,7 @@ static void time_product(struct bench *bench, enum format format, int rows, int 
 
 static void recurrence_step(struct bench *bench, struct worker *worker, void *arguments) {
     struct recurrence *recurrence = arguments;
-    recurrence->states = (const float *)next_operand(bench, sizeof(float) * recurrence->heads * recurrence->value_size *
+    recurrence->states = recurrence->new_states = (float *)next_operand(bench, sizeof(float) * recurrence->heads * recurrence->value_size *
                                                                 recurrence->key_size);
     bench->set->recur(recurrence, worker);
 }
@@ -176,8 +176,7 @@ static void time_recurrence(struct bench *bench, bool delta, int tokens) {
                                     .values = rows,
                                     .log_decays = {.data = &log_decay},
                                     .rates = {.data = &rate},
-                                    .new_states = bench->outputs,
-                                    .out = bench->outputs + STATE};
+                                    .out = bench->outputs};
     char name[100];
     snprintf(name, sizeof name, "%s, %d heads of %d, %d tokens", delta ? "DeltaNet" : "Mamba-2", HEADS, SIZE, tokens);
     report(bench, name, recurrence_step, &recurrence,

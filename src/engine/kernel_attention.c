@@ -90,4 +90,4 @@ static struct ggml_tensor *example(struct ggml_context *context, int index) {
 }
 
 // The engine rounds queries to the keys' type, which moves its result by up to 0.5%.
-const struct kernel_rule attention_rule = {"attention", GGML_OP_FLASH_ATTN_EXT, accepts, run, example, 0.01F};
+const struct kernel_rule attention_rule = {"attention", GGML_OP_FLASH_ATTN_EXT, accepts, run, example, 0.01F, NULL};

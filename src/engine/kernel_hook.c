@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
-#include "engine/kernel_rule.h"
+#include "engine/kernel_in_place.h"
 
 #include <gguf.h>
 #include <limits.h>
@@ -26,13 +26,20 @@ struct kernel_hook {
     struct ggml_tensor custom; // a node that calls run_node
     bool enabled[COUNT_OF(rules)];
     bool missed_attention;
+    bool whole_graphs; // no accelerator splits them, so every node is seen before any runs
+    struct in_place in_place;
     char description[160];
 };
 
-static void run_node(struct ggml_tensor *node, int thread, int threads, void *data) {
-    struct kernel_state *state = data;
+static union node_params kept_params(const struct ggml_tensor *node) {
     union node_params params;
     memcpy(&params, node->op_params + KEPT_SLOT, sizeof params);
+    return params;
+}
+
+static void run_node(struct ggml_tensor *node, int thread, int threads, void *data) {
+    struct kernel_state *state = data;
+    union node_params params = kept_params(node);
     struct worker worker = {.team = state->team, .index = thread, .count = threads};
     rules[node->op_params[RULE_SLOT]]->run(node, &params, state, &worker);
 }
@@ -89,11 +96,24 @@ static bool is_attention(const struct ggml_tensor *node) {
            (node->op == GGML_OP_FLASH_ATTN_EXT || (node->op == GGML_OP_SOFT_MAX && node->src[1]));
 }
 
+static struct step_states states_of(const struct kernel_hook *hook, const struct ggml_tensor *node) {
+    bool ours = node->op == hook->custom.op &&
+                memcmp(node->op_params, hook->custom.op_params, RULE_SLOT * sizeof *node->op_params) == 0;
+    if (!ours || !rules[node->op_params[RULE_SLOT]]->states)
+        return (struct step_states){0};
+    union node_params params = kept_params(node);
+    return rules[node->op_params[RULE_SLOT]]->states(node, &params);
+}
+
 static bool before_node(struct ggml_tensor *node, bool ask, void *data) {
     struct kernel_hook *hook = data;
-    if (ask && !take_over(node, hook) && is_attention(node))
+    if (!ask)
+        return true;
+    if (!take_over(node, hook) && is_attention(node))
         hook->missed_attention = true;
-    return !ask;
+    if (hook->whole_graphs)
+        in_place_see(&hook->in_place, node, states_of(hook, node));
+    return false;
 }
 
 static bool make_custom_node(struct kernel_hook *hook) {
@@ -133,6 +153,7 @@ struct kernel_hook *kernel_hook_new(struct llama_context_params *params) {
         kernel_hook_free(hook);
         return NULL;
     }
+    hook->whole_graphs = !goes_to_accelerator(NULL);
     params->cb_eval = before_node;
     params->cb_eval_user_data = hook;
     return hook;

@@ -1,8 +1,7 @@
 // The rules for the nodes of recurrent layers: the two kinds of step, and the convolution with its input.
 // Engines differ in how they make the steps' nodes, so the examples go by each function's type.
-#include "engine/kernel_rule.h"
-
 #include "base/memory.h"
+#include "engine/kernel_in_place.h"
 
 typedef struct ggml_tensor *tensor;
 
@@ -37,7 +36,17 @@ static struct recurrence describe_step(const struct ggml_tensor *node, const uni
                                .keys = by_head(keys),
                                .values = by_head(values),
                                .out = node->data,
-                               .new_states = (float *)node->data + ggml_nelements(values)};
+                               .new_states = (float *)node->data + ggml_nelements(values),
+                               .snapshot_floats = (size_t)(values->ne[3] * values->ne[1] * values->ne[0] * keys->ne[0])};
+}
+
+static struct step_states states_of(struct recurrence r, tensor olds, tensor slots) {
+    return (struct step_states){.olds = olds,
+                                .slots = slots,
+                                .news = r.new_states,
+                                .bytes = r.snapshot_floats / (size_t)r.sequences * sizeof(float),
+                                .sequences = r.sequences,
+                                .snapshots = MIN(r.snapshots, r.tokens)};
 }
 
 static bool step_is_covered(const struct ggml_tensor *node, const struct recurrence *r,
@@ -74,7 +83,12 @@ static bool accepts_delta(const struct ggml_tensor *node, const union node_param
 static void run_delta(const struct ggml_tensor *node, const union node_params *params, struct kernel_state *state,
                       struct worker *worker) {
     struct recurrence recurrence = describe_delta(node, params);
+    in_place_redirect(node, &recurrence);
     state->set->recur(&recurrence, worker);
+}
+
+static struct step_states delta_states(const struct ggml_tensor *node, const union node_params *params) {
+    return states_of(describe_delta(node, params), node->src[DELTA_STATES], NULL);
 }
 
 enum { MAMBA_STATES, MAMBA_VALUES, MAMBA_TIMES, MAMBA_DECAYS, MAMBA_KEYS, MAMBA_QUERIES, MAMBA_SLOTS, MAMBA_SOURCES };
@@ -109,7 +123,12 @@ static bool accepts_mamba(const struct ggml_tensor *node, const union node_param
 static void run_mamba(const struct ggml_tensor *node, const union node_params *params, struct kernel_state *state,
                       struct worker *worker) {
     struct recurrence recurrence = describe_mamba(node, params);
+    in_place_redirect(node, &recurrence);
     state->set->recur(&recurrence, worker);
+}
+
+static struct step_states mamba_states(const struct ggml_tensor *node, const union node_params *params) {
+    return states_of(describe_mamba(node, params), node->src[MAMBA_STATES], node->src[MAMBA_SLOTS]);
 }
 
 static bool accepts_convolution(const struct ggml_tensor *node, const union node_params *params) {
@@ -221,8 +240,8 @@ static tensor join_example(struct ggml_context *context, int index) {
 
 #define ROUNDING 1e-4F // both sides compute in floats
 const struct kernel_rule delta_rule = {"DeltaNet", GGML_OP_GATED_DELTA_NET, accepts_delta,
-                                       run_delta,  delta_example,           ROUNDING};
-const struct kernel_rule mamba_rule = {"Mamba-2", GGML_OP_SSM_SCAN, accepts_mamba, run_mamba, mamba_example, ROUNDING};
+                                       run_delta,  delta_example, ROUNDING, delta_states};
+const struct kernel_rule mamba_rule = {"Mamba-2", GGML_OP_SSM_SCAN, accepts_mamba, run_mamba, mamba_example, ROUNDING, mamba_states};
 const struct kernel_rule convolution_rule = {"convolution",   GGML_OP_SSM_CONV,    accepts_convolution,
-                                             run_convolution, convolution_example, ROUNDING};
-const struct kernel_rule join_rule = {"transposition", GGML_OP_CONCAT, accepts_join, run_join, join_example, 0};
+                                             run_convolution, convolution_example, ROUNDING, NULL};
+const struct kernel_rule join_rule = {"transposition", GGML_OP_CONCAT, accepts_join, run_join, join_example, 0, NULL};

@@ -19,6 +19,14 @@ union node_params {
     float floats[KEPT_PARAMS];
 };
 
+// Where a recurrent step's node reads and writes its states.
+struct step_states {
+    struct ggml_tensor *olds, *slots; // without slots, the old states are in the order of the sequences
+    const float *news;
+    size_t bytes; // of one
+    int sequences, snapshots;
+};
+
 struct kernel_rule {
     const char *name;
     enum ggml_op op;
@@ -30,6 +38,7 @@ struct kernel_rule {
     // The nodes of the start-up check, by index; NULL past the last. Their leaves get random numbers.
     struct ggml_tensor *(*example)(struct ggml_context *context, int index);
     float tolerance; // of that check: the root mean square of the difference, relative to that of the result
+    struct step_states (*states)(const struct ggml_tensor *node, const union node_params *params); // steps only
 };
 
 extern const struct kernel_rule attention_rule, product_rule, expert_rule;

@@ -58,6 +58,7 @@ struct recurrence {
     const float *states;  // [slot][head][row][key_size]
     const int32_t *slots; // where each sequence's state is; NULL if they are in order
     float *new_states;    // [tokens before the last][sequence][head][row][key_size]
+    size_t snapshot_floats; // from one token's new states to the next's; a sequence's may lie where its old one does
     float *out;           // [sequence][token][head][value_size]
 };
 

@@ -4,6 +4,7 @@
 #include "kernels/isa/set.h"
 
 enum { STEP = CONVOLUTION_CHANNELS, SPAN = 64 }; // a job's channels fill a cache line; SPAN tokens are turned at once
+enum { CHANNELS_AHEAD = 8 * STEP };              // of the weights, which come from memory
 
 // Turns `count` numbers from each of LANES rows into vectors in which a lane is a row. Nothing else is read.
 INLINE void read_columns(words *out, const float *first, size_t stride, size_t count) {
@@ -23,6 +24,7 @@ static void convolve_channels(const struct convolution *c, size_t sequence, size
     size_t taps = (size_t)c->taps, tokens = (size_t)c->tokens, channels = (size_t)c->channels,
            width = taps - 1 + tokens;
     words weights[STEP / LANES][MAX_TAPS], columns[STEP / LANES][SPAN + MAX_TAPS];
+    prefetch_bytes(c->weights + (channel + CHANNELS_AHEAD) * taps, STEP * taps * sizeof(float));
     for (size_t v = 0; v < STEP / LANES; v++)
         read_columns(weights[v], c->weights + (channel + v * LANES) * taps, taps, taps);
     for (size_t first = 0; first < tokens; first += SPAN) {
@@ -53,11 +55,14 @@ static void join_channels(const struct series_join *join, size_t sequence, size_
     size_t kept = (size_t)join->kept, width = kept + (size_t)join->tokens,
            row = sequence * (size_t)join->channels + channel;
     float *out = join->out + row * width;
-    for (size_t t = 0; t < kept; t++) {
-        UNROLLED
-        for (size_t i = 0; i < STEP; i++)
-            out[i * width + t] = join->history[(row + i) * kept + t];
-    }
+    const float *history = join->history + row * kept;
+    // The usual three numbers are copied as four; the first new token then replaces the fourth.
+    const size_t quick = kept == 3 ? STEP - 1 : 0;
+    for (size_t i = 0; i < quick; i++)
+        memcpy(out + i * width, history + i * kept, 4 * sizeof *out);
+    for (size_t i = quick; i < STEP; i++)
+        for (size_t t = 0; t < kept; t++)
+            out[i * width + t] = history[i * kept + t];
     out += kept;
     int token = 0;
     for (; token + LANES <= join->tokens; token += LANES) {

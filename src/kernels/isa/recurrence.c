@@ -9,31 +9,38 @@
 
 enum { JOB_ROWS = 32, ROWS = RECURRENCE_ROWS }; // 32 rows of 128 fill half of the first-level cache
 
-enum { ROWS_AHEAD = 12 }; // of a state that comes from memory
 enum { FEW_TOKENS = 8 };  // up to here, moving the state takes longer than the arithmetic
 
 // One token's pass over the rows of a job.
 struct step {
     const float *from, *key, *query, *next_key;
     float *to, *out;
+    const float *ahead; // during the first token, as many rows to prefetch: probably those of the next job
     size_t size, rows;
     float decay, out_scale;
     float strengths[JOB_ROWS];
     float recalls[JOB_ROWS]; // the delta rule's row . key, for the coming token
 };
 
+// Prefetches as much as one turn of an inner loop reads.
+INLINE void fetch_ahead(const float *ahead, size_t first) {
+    FOR_EACH (line, ROWS * sizeof(floats) / CACHE_LINE)
+        prefetch((const char *)(ahead + first) + line * CACHE_LINE);
+}
+
 INLINE void update_rows(struct step *step, size_t first, const bool recall) {
     const size_t size = step->size;
     const float *from = step->from + first * size, *key = step->key, *query = step->query, *next_key = step->next_key;
     float *to = step->to + first * size;
-    if (from != to)
-        prefetch_bytes(from + ROWS_AHEAD * size, ROWS * size * sizeof *from);
+    const float *ahead = step->ahead;
     floats decay = splat(step->decay), outputs[ROWS] = {0}, recalls[ROWS] = {0}, strengths[ROWS];
     UNROLLED
     for (size_t r = 0; r < ROWS; r++)
         strengths[r] = splat(step->strengths[first + r]);
     for (size_t i = 0; i < size; i += LANES) {
         floats key_part = load(key + i);
+        if (ahead)
+            fetch_ahead(ahead, first * size + i * ROWS);
         UNROLLED
         for (size_t r = 0; r < ROWS; r++) {
             floats row = fma_lanes(strengths[r], key_part, load(from + r * size + i) * decay);
@@ -56,6 +63,7 @@ static void recall_first(struct step *step, const float *key) {
     for (size_t first = 0; first < step->rows; first += ROWS) {
         floats recalls[ROWS] = {0};
         for (size_t i = 0; i < step->size; i += LANES) {
+            fetch_ahead(step->ahead, first * step->size + i * ROWS);
             UNROLLED
             for (size_t r = 0; r < ROWS; r++)
                 recalls[r] = fma_lanes(load(step->from + (first + r) * step->size + i), load(key + i), recalls[r]);
@@ -92,14 +100,15 @@ static void run_job(const struct recurrence *r, int sequence, int head, size_t f
                         .size = size,
                         .rows = MIN(JOB_ROWS, rows - first_row),
                         .out_scale = delta ? 1 / sqrtf((float)size) : 1};
+    step.ahead = step.from + step.rows * size;
     if (delta)
         recall_first(&step, row_at(&r->keys, 0, key_head, sequence));
-    for (int token = 0; token < r->tokens; token++, step.from = step.to) {
+    for (int token = 0; token < r->tokens; token++, step.from = step.to, step.ahead = NULL) {
         int snapshot = MIN(r->tokens - 1 - token, r->snapshots - 1), later = MIN(token + 2, r->tokens - 1);
         prefetch_bytes(row_at(&r->keys, later, key_head, sequence), size * sizeof(float));
         prefetch_bytes(row_at(&r->queries, later, key_head, sequence), size * sizeof(float));
         prefetch_bytes((const float *)row_at(&r->values, later, head, sequence) + first_row, step.rows * sizeof(float));
-        step.to = r->new_states + ((size_t)snapshot * (size_t)r->sequences + (size_t)sequence) * state_floats + within;
+        step.to = r->new_states + (size_t)snapshot * r->snapshot_floats + (size_t)sequence * state_floats + within;
         step.out = r->out +
                    (((size_t)sequence * (size_t)r->tokens + (size_t)token) * (size_t)r->heads + (size_t)head) * rows +
                    first_row;

@@ -43,7 +43,8 @@ static struct recurrence random_recurrence(int seed) {
     r.log_decays = random_rows(&r, 1, r.heads, -0.2F, 0.2F);
     r.rates = random_rows(&r, 1, r.heads, 0.5F, r.kind == RECURRENCE_DELTA ? 0.5F : 25);
     r.states = random_floats(3 * state_floats(&r));
-    r.new_states = random_floats(state_floats(&r) * r.sequences * r.snapshots);
+    r.snapshot_floats = state_floats(&r) * r.sequences;
+    r.new_states = random_floats(r.snapshot_floats * r.snapshots);
     r.out = random_floats((size_t)r.sequences * r.tokens * r.heads * r.value_size);
     return r;
 }
