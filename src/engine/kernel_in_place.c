@@ -1,13 +1,14 @@
-// A copy is skipped by clearing its flag, so the graph keeps its shape. What was decided is kept at the end of the nodes'
-// own parameters, and is undone when the graph is used again, or if a later node reads what was skipped.
+// A copy is skipped by clearing its flag, so the graph keeps its shape. What was decided is kept at the end of the
+// nodes' own parameters, and is undone when the graph is used again, or if a later node reads what was skipped.
 #include "engine/kernel_in_place.h"
 
 #include <string.h>
 
-// In a step that works in place, and in its gather, which has only `step`.
+// In a step that works in place. Its gather has only the first field.
 struct link {
-    struct ggml_tensor *step, *scatter; // the second is the copy back
+    struct ggml_tensor *partner; // a step's gather, if it has one, and a gather's step
     const float *source;
+    struct ggml_tensor *scatter; // the copy back; it lies where no other custom node has parameters
 };
 
 enum { LINK_AT = GGML_MAX_OP_PARAMS - sizeof(struct link) };
@@ -31,20 +32,19 @@ static struct ggml_tensor *root_of(struct ggml_tensor *tensor) {
 }
 
 // The step that works in place, if the node is one or is its gather.
-static struct ggml_tensor *linked_step(const struct ggml_tensor *node) {
-    bool may = node->op == GGML_OP_CUSTOM ? link_of(node).step == node : node->op == GGML_OP_GET_ROWS && !is_computed(node);
-    return may ? link_of(node).step : NULL;
+static struct ggml_tensor *linked_step(struct ggml_tensor *node) {
+    if (node->op == GGML_OP_CUSTOM)
+        return link_of(node).scatter ? node : NULL;
+    return node->op == GGML_OP_GET_ROWS && !is_computed(node) ? link_of(node).partner : NULL;
 }
 
 static void unlink_step(struct ggml_tensor *step) {
-    link_of(step).scatter->flags |= GGML_TENSOR_FLAG_COMPUTE;
+    struct link link = link_of(step);
     set_link(step, (struct link){0});
-    for (int i = 0; i < GGML_MAX_SRC && step->src[i]; i++) {
-        struct ggml_tensor *root = root_of(step->src[i]);
-        if (linked_step(root) == step) {
-            root->flags |= GGML_TENSOR_FLAG_COMPUTE;
-            set_link(root, (struct link){0});
-        }
+    link.scatter->flags |= GGML_TENSOR_FLAG_COMPUTE;
+    if (link.partner) {
+        set_link(link.partner, (struct link){0});
+        link.partner->flags |= GGML_TENSOR_FLAG_COMPUTE;
     }
 }
 
@@ -66,10 +66,17 @@ static bool is_leaf_start(struct ggml_tensor *tensor) {
     return root_of(tensor)->op == GGML_OP_NONE && tensor->data == root_of(tensor)->data && ggml_is_contiguous(tensor);
 }
 
-static void see_gather(struct in_place *path, struct ggml_tensor *node) {
+static bool is_gather(const struct ggml_tensor *node) {
     struct ggml_tensor *cache = node->src[0];
-    if (cache->type == GGML_TYPE_F32 && ggml_is_matrix(cache) && is_leaf_start(cache) && node_has_only(node, 2, 0))
-        *path = (struct in_place){.cache = root_of(cache), .gather = node};
+    return node->op == GGML_OP_GET_ROWS && node_has_only(node, 2, 0) && cache->type == GGML_TYPE_F32 &&
+           ggml_is_matrix(cache) && is_leaf_start(cache) && root_of(node->src[1])->op == GGML_OP_NONE;
+}
+
+// After a Mamba-2 step, some engines gather states that nothing then reads.
+static void see_gather(struct in_place *path, struct ggml_tensor *node) {
+    if (path->gather || path->cache != root_of(node->src[0]))
+        *path = (struct in_place){.cache = root_of(node->src[0])};
+    path->gather = node;
 }
 
 static void see_step(struct in_place *path, struct ggml_tensor *node, struct step_states states) {
@@ -120,10 +127,10 @@ static bool link_path(struct in_place *path, struct ggml_tensor *scatter) {
     const float *source = path->step && is_scatter(path, scatter) ? source_of(path, scatter) : NULL;
     if (!source)
         return false;
-    set_link(path->step, (struct link){path->step, scatter, source});
+    set_link(path->step, (struct link){path->gather, source, scatter});
     scatter->flags &= ~GGML_TENSOR_FLAG_COMPUTE;
     if (path->gather) {
-        set_link(path->gather, (struct link){.step = path->step});
+        set_link(path->gather, (struct link){.partner = path->step});
         path->gather->flags &= ~GGML_TENSOR_FLAG_COMPUTE;
     }
     *path = (struct in_place){0};
@@ -138,22 +145,25 @@ static bool only_renames(const struct ggml_tensor *node) {
 void in_place_see(struct in_place *path, struct ggml_tensor *node, struct step_states states) {
     if (node == path->gather || node == path->step) // what is left from an earlier graph
         *path = (struct in_place){0};
-    if (linked_step(node))
-        unlink_step(linked_step(node));
+    struct ggml_tensor *step = linked_step(node);
+    if (step)
+        unlink_step(step);
     if (only_renames(node) || !is_computed(node) || ggml_is_empty(node) || link_path(path, node))
         return;
+    if (is_gather(node)) {
+        see_gather(path, node);
+        return;
+    }
     if (states.olds)
         see_step(path, node, states);
     for (int i = 0; i < GGML_MAX_SRC; i++)
         if (node->src[i] && node->src[i] != states.olds)
             note_use(path, node->src[i]);
-    if (node->op == GGML_OP_GET_ROWS)
-        see_gather(path, node);
 }
 
 void in_place_redirect(const struct ggml_tensor *step, struct recurrence *recurrence) {
     struct link link = link_of(step);
-    if (!link.step)
+    if (!link.scatter)
         return;
     recurrence->states = link.source;
     recurrence->slots = NULL;

@@ -7,7 +7,7 @@
 // The states on their way through the layer now being looked at. The nodes are the engine's. Starts as zero.
 struct in_place {
     const struct ggml_tensor *cache; // NULL once anything else has touched the states
-    struct ggml_tensor *gather;      // the copy out; Mamba-2 has none
+    struct ggml_tensor *gather;      // the copy out, which Mamba-2 does not read
     struct ggml_tensor *step;
     struct step_states states;
 };

@@ -82,5 +82,7 @@ static struct ggml_tensor *experts_example(struct ggml_context *context, int ind
 }
 
 // Rounding the inputs to 8 bits moves a result by about 0.4%.
-const struct kernel_rule product_rule = {"products", GGML_OP_MUL_MAT, accepts_matrix, run, matrix_example, 0.015F, NULL};
-const struct kernel_rule expert_rule = {"experts", GGML_OP_MUL_MAT_ID, accepts_experts, run, experts_example, 0.015F, NULL};
+const struct kernel_rule product_rule = {"products", GGML_OP_MUL_MAT, accepts_matrix, run, matrix_example, 0.015F,
+                                         NULL};
+const struct kernel_rule expert_rule = {"experts", GGML_OP_MUL_MAT_ID, accepts_experts, run, experts_example, 0.015F,
+                                        NULL};

@@ -37,7 +37,8 @@ static struct recurrence describe_step(const struct ggml_tensor *node, const uni
                                .values = by_head(values),
                                .out = node->data,
                                .new_states = (float *)node->data + ggml_nelements(values),
-                               .snapshot_floats = (size_t)(values->ne[3] * values->ne[1] * values->ne[0] * keys->ne[0])};
+                               .snapshot_floats =
+                                   (size_t)(values->ne[3] * values->ne[1] * values->ne[0] * keys->ne[0])};
 }
 
 static struct step_states states_of(struct recurrence r, tensor olds, tensor slots) {
@@ -239,9 +240,10 @@ static tensor join_example(struct ggml_context *context, int index) {
 }
 
 #define ROUNDING 1e-4F // both sides compute in floats
-const struct kernel_rule delta_rule = {"DeltaNet", GGML_OP_GATED_DELTA_NET, accepts_delta,
-                                       run_delta,  delta_example, ROUNDING, delta_states};
-const struct kernel_rule mamba_rule = {"Mamba-2", GGML_OP_SSM_SCAN, accepts_mamba, run_mamba, mamba_example, ROUNDING, mamba_states};
-const struct kernel_rule convolution_rule = {"convolution",   GGML_OP_SSM_CONV,    accepts_convolution,
-                                             run_convolution, convolution_example, ROUNDING, NULL};
+const struct kernel_rule delta_rule = {
+    "DeltaNet", GGML_OP_GATED_DELTA_NET, accepts_delta, run_delta, delta_example, ROUNDING, delta_states};
+const struct kernel_rule mamba_rule = {"Mamba-2",     GGML_OP_SSM_SCAN, accepts_mamba, run_mamba,
+                                       mamba_example, ROUNDING,         mamba_states};
+const struct kernel_rule convolution_rule = {
+    "convolution", GGML_OP_SSM_CONV, accepts_convolution, run_convolution, convolution_example, ROUNDING, NULL};
 const struct kernel_rule join_rule = {"transposition", GGML_OP_CONCAT, accepts_join, run_join, join_example, 0, NULL};

@@ -62,7 +62,14 @@ static void fill_leaf(struct ggml_tensor *leaf, uint32_t *seed) {
     free(values);
 }
 
-static bool is_close(const float *expected, const float *actual, size_t count, double tolerance) {
+void kernel_rule_fill(struct ggml_context *context) {
+    uint32_t seed = 1;
+    for (struct ggml_tensor *t = ggml_get_first_tensor(context); t; t = ggml_get_next_tensor(context, t))
+        if (t->op == GGML_OP_NONE)
+            fill_leaf(t, &seed);
+}
+
+bool kernel_results_are_close(const float *expected, const float *actual, size_t count, double tolerance) {
     double size = 0, error = 0;
     for (size_t i = 0; i < count; i++) {
         size += (double)expected[i] * expected[i];
@@ -79,10 +86,7 @@ struct check {
 };
 
 static bool results_agree(const struct check *check, struct ggml_context *context, struct ggml_tensor *node) {
-    uint32_t seed = 1;
-    for (struct ggml_tensor *t = ggml_get_first_tensor(context); t; t = ggml_get_next_tensor(context, t))
-        if (t->op == GGML_OP_NONE)
-            fill_leaf(t, &seed);
+    kernel_rule_fill(context);
     struct ggml_cgraph *graph = ggml_new_graph_custom(context, EXAMPLE_NODES, false);
     ggml_build_forward_expand(graph, node);
     memset(node->data, 0, ggml_nbytes(node));
@@ -92,13 +96,13 @@ static bool results_agree(const struct check *check, struct ggml_context *contex
     memset(node->data, 0, ggml_nbytes(node));
     bool agree = check->take_over(node, check->data) &&
                  ggml_backend_graph_compute(check->backend, graph) == GGML_STATUS_SUCCESS &&
-                 is_close(expected, node->data, (size_t)ggml_nelements(node), check->rule->tolerance);
+                 kernel_results_are_close(expected, node->data, (size_t)ggml_nelements(node), check->rule->tolerance);
     free(expected);
     return agree;
 }
 
 // One thread: idle ones would spin on a busy machine, and the check is about meaning, not scheduling.
-static ggml_backend_t open_cpu(void) {
+ggml_backend_t kernel_open_cpu(void) {
     ggml_backend_t backend = ggml_backend_init_by_type(GGML_BACKEND_DEVICE_TYPE_CPU, NULL);
     if (!backend)
         return NULL;
@@ -112,7 +116,7 @@ static ggml_backend_t open_cpu(void) {
 
 bool kernel_rule_check(const struct kernel_rule *rule, bool (*take_over)(struct ggml_tensor *node, void *data),
                        void *data) {
-    struct check check = {rule, take_over, data, open_cpu()};
+    struct check check = {rule, take_over, data, kernel_open_cpu()};
     size_t size = EXAMPLE_NODES * ggml_tensor_overhead() + ggml_graph_overhead_custom(EXAMPLE_NODES, false);
     int passed = 0;
     bool failed = !check.backend;

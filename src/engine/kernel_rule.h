@@ -3,6 +3,7 @@
 
 #include "kernels/kernels.h"
 
+#include <ggml-backend.h>
 #include <ggml.h>
 
 // What the rules of one context share.
@@ -54,3 +55,8 @@ bool node_has_only(const struct ggml_tensor *node, int sources, int params);
 // Computes each example on the engine, then again once `take_over` has changed it, and compares.
 bool kernel_rule_check(const struct kernel_rule *rule, bool (*take_over)(struct ggml_tensor *node, void *data),
                        void *data);
+
+// The parts of that check. The first gives every leaf the same random numbers each time. The caller frees the backend.
+void kernel_rule_fill(struct ggml_context *context);
+bool kernel_results_are_close(const float *expected, const float *actual, size_t count, double tolerance);
+ggml_backend_t kernel_open_cpu(void);

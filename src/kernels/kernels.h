@@ -55,11 +55,11 @@ struct recurrence {
     int sequences, tokens, heads, key_heads, key_size, value_size;
     int snapshots; // how many of the last tokens have their state kept
     struct rows queries, keys, values, log_decays, rates;
-    const float *states;  // [slot][head][row][key_size]
-    const int32_t *slots; // where each sequence's state is; NULL if they are in order
-    float *new_states;    // [tokens before the last][sequence][head][row][key_size]
+    const float *states;    // [slot][head][row][key_size]
+    const int32_t *slots;   // where each sequence's state is; NULL if they are in order
+    float *new_states;      // [tokens before the last][sequence][head][row][key_size]
     size_t snapshot_floats; // from one token's new states to the next's; a sequence's may lie where its old one does
-    float *out;           // [sequence][token][head][value_size]
+    float *out;             // [sequence][token][head][value_size]
 };
 
 // Appends each channel's new tokens to its history.

@@ -47,6 +47,13 @@ def test_the_engine_keeps_attention_that_is_not_covered(kv_type, cache):
     assert result["relative"] < 0.02
 
 
+@pytest.mark.exactness
+@pytest.mark.parametrize("name", ["qwen35", "mamba2"])
+def test_recurrent_states_are_stepped_in_the_cache_unless_blas_splits_the_graph(name):
+    result = compare("engine", model_path(name), tokens=60)
+    assert (result["skipped_copies"] > 0) == (not result["accelerators"])
+
+
 def test_the_engines_threads_run_our_kernels():
     assert 0 < compare("engine", model_path("qwen35moe"), threads=2, tokens=60)["relative"] < 0.005
 

@@ -9,7 +9,7 @@
 
 enum { JOB_ROWS = 32, ROWS = RECURRENCE_ROWS }; // 32 rows of 128 fill half of the first-level cache
 
-enum { FEW_TOKENS = 8 };  // up to here, moving the state takes longer than the arithmetic
+enum { FEW_TOKENS = 8 }; // up to here, moving the state takes longer than the arithmetic
 
 // One token's pass over the rows of a job.
 struct step {

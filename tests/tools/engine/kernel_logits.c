@@ -86,6 +86,30 @@ static struct llama_context_params parse_params(char **argv, int tokens) {
     return params;
 }
 
+struct watch {
+    ggml_backend_sched_eval_callback hook;
+    void *hook_data;
+    int skipped_copies;
+};
+
+static bool watch_node(struct ggml_tensor *node, bool ask, void *data) {
+    struct watch *watch = data;
+    int32_t flags = node->flags;
+    bool answer = watch->hook(node, ask, watch->hook_data);
+    watch->skipped_copies += node->op == GGML_OP_CPY && node->flags != flags;
+    return answer;
+}
+
+static struct hooked_model open_watched(const char *path, struct llama_context_params params, bool ours,
+                                        struct watch *watch) {
+    struct hooked_model model = hooked_model_load(path, &params, ours);
+    *watch = (struct watch){params.cb_eval, params.cb_eval_user_data, 0};
+    params.cb_eval = ours ? watch_node : NULL;
+    params.cb_eval_user_data = watch;
+    hooked_model_start(&model, params);
+    return model;
+}
+
 int main(int argc, char **argv) {
     if (argc != 7)
         give_up("usage: kernel_logits engine|splits|moved MODEL KV_TYPE unified|streams|plain THREADS TOKENS");
@@ -94,7 +118,8 @@ int main(int argc, char **argv) {
     struct trace traces[2] = {0};
     struct llama_batch batch = llama_batch_init(BATCH, 0, 1);
     for (int second = 0; second < 2; second++) {
-        struct hooked_model model = hooked_model_open(argv[2], parse_params(argv, tokens), splits || second);
+        struct watch watch;
+        struct hooked_model model = open_watched(argv[2], parse_params(argv, tokens), splits || second, &watch);
         if (moved && second)
             occupy_cells(&model, &batch);
         if (splits)
@@ -102,8 +127,9 @@ int main(int argc, char **argv) {
         else
             run_sequences(&model, &batch, &traces[second], tokens);
         if (second)
-            printf("{\"kernels\": \"%s\", \"attends\": %s, ", kernel_hook_describe(model.hook),
-                   kernel_hook_attends(model.hook) ? "true" : "false");
+            printf("{\"kernels\": \"%s\", \"attends\": %s, \"skipped_copies\": %d, \"accelerators\": %d, ",
+                   kernel_hook_describe(model.hook), kernel_hook_attends(model.hook) ? "true" : "false",
+                   watch.skipped_copies, ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_ACCEL) != NULL);
         hooked_model_close(&model);
     }
     double largest = 0, error = 0, size = 0;
