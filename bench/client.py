@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import httpx
@@ -54,9 +55,15 @@ class Client:
                 if line.startswith("data: {"):
                     yield time.perf_counter(), json.loads(line.removeprefix("data: "))
 
+    @cached_property
+    def reply_token(self) -> int:
+        """A letter. A server holds back a token that is part of a character, which would spoil its time."""
+        return self.tokenize("e")[-1]
+
     def complete(self, prompt: list[int], generate: int) -> Reply:
-        """Generates exactly `generate` tokens, greedily."""
+        """Generates `reply_token` exactly `generate` times."""
         body = {"prompt": prompt, "n_predict": generate, "temperature": 0, "ignore_eos": True, "cache_prompt": True}
+        body["logit_bias"] = [[self.reply_token, 1000]]
         sent = time.perf_counter()
         events = list(self.events(body))
         event = events[-1][1] if events else {}

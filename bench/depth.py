@@ -16,15 +16,17 @@ TURN = 40  # tokens: a short tool result or question
 TURNS = 3  # in each round, because one is over too soon to time well
 WARM_UP = 16  # tokens, read and generated first so that the weights are in memory
 SLACK = 4  # tokens by which a server may read more or less than is new: a shared opening, a re-read last token
-PAUSE_SECONDS = 0.25  # between requests, so that tidying up after one is not charged to the next
+PAUSE_SECONDS = 0.25  # at most, after a request, so that tidying up after it is not charged to the next
+LEAST_PAUSE_SECONDS = 0.03
+NO_DRAFTS = ["--spec-type", "none"]  # so that generation times the kernels, and not how well the text can be guessed
 CONTEXT_MARGIN = 256  # tokens, since servers round a slot's context and keep some back
 
 
 def complete_together(client: Client, prompts: list[list[int]], generate: int, new_tokens: int) -> list[Reply]:
     """Sends the prompts at once, and checks that the server read only, and all of, their new tokens."""
-    time.sleep(PAUSE_SECONDS)
     with ThreadPoolExecutor(len(prompts)) as pool:
         replies = list(pool.map(lambda prompt: client.complete(prompt, generate), prompts))
+    time.sleep(min(PAUSE_SECONDS, LEAST_PAUSE_SECONDS + replies[0].finished - replies[0].sent))
     for reply in replies:
         if abs(reply.tokens_read - new_tokens) > SLACK:
             raise BenchmarkError(f"it read {reply.tokens_read} tokens of a prompt in which {new_tokens} were new")
@@ -42,7 +44,7 @@ def generation_speed(replies: list[Reply]) -> float:
 
 def measure(client: Client, depth: int, generate: int, concurrent: int) -> report.Speeds:
     texts = [prompt_tokens(client, depth + TURNS * TURN, seed) for seed in range(1, concurrent + 1)]
-    client.complete(prompt_tokens(client, WARM_UP, seed=0), WARM_UP)
+    complete_together(client, [prompt_tokens(client, WARM_UP, seed=0)], WARM_UP, WARM_UP)
 
     # A one-token reply is never fed back, so each next prompt extends exactly what the server holds.
     speeds = {}
@@ -74,6 +76,7 @@ def parse_options() -> argparse.Namespace:
     add("--peer", type=servers.peer, action="append", default=[], metavar="NAME=COMMAND", help="another server")
     add("--fa", nargs="*", choices=["on", "off"], default=["on", "off"], help="llama-server's settings to run (both)")
     add("--reprise-flags", type=shlex.split, default=[], metavar="FLAGS", help="as --reprise-flags='-ctk q8_0'")
+    add("--llama-flags", type=shlex.split, default=[], metavar="FLAGS", help="as --llama-flags=--swa-full")
     options = parser.parse_args()
     for name, least in {"depth": 0, "rounds": 1, "generate": 2, "concurrent": 1, "threads": 1}.items():
         if getattr(options, name) < least:
@@ -82,9 +85,8 @@ def parse_options() -> argparse.Namespace:
 
 
 def compare(options: argparse.Namespace) -> str:
-    baselines = [servers.llama_server(["-fa", setting]) for setting in options.fa]
-    # Without drafts, so that generation times the kernels and not how well the text can be guessed.
-    contenders = [servers.reprise(["--spec-type", "none", *options.reprise_flags]), *baselines, *options.peer]
+    baselines = [servers.llama_server(["-fa", setting, *options.llama_flags]) for setting in options.fa]
+    contenders = [servers.reprise([*NO_DRAFTS, *options.reprise_flags]), *baselines, *options.peer]
     rounds: dict[str, list[report.Speeds]] = {contender.name: [] for contender in contenders}
     if len(rounds) < len(contenders):
         raise BenchmarkError("each --peer needs a name of its own")

@@ -154,8 +154,8 @@ static void time_product(struct bench *bench, enum format format, int rows, int 
 
 static void recurrence_step(struct bench *bench, struct worker *worker, void *arguments) {
     struct recurrence *recurrence = arguments;
-    recurrence->states = recurrence->new_states = (float *)next_operand(bench, sizeof(float) * recurrence->heads * recurrence->value_size *
-                                                                recurrence->key_size);
+    recurrence->states = recurrence->new_states =
+        (float *)next_operand(bench, sizeof(float) * recurrence->heads * recurrence->value_size * recurrence->key_size);
     bench->set->recur(recurrence, worker);
 }
 

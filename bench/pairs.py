@@ -1,7 +1,7 @@
 """Times a short turn and generation at a depth in many interleaved rounds, on servers that read the prompt only once.
 
-It settles a margin that a few rounds of `bench/run` cannot. Each round leaves the prompt at the same place, so the
-model must be one that every server can rewind.
+It settles a margin that a few rounds of `bench/run` cannot. Each round goes on from the last one's reply, so no
+server has to rewind. The middle round is at the stated depth.
 """
 
 import argparse
@@ -10,22 +10,24 @@ from contextlib import ExitStack
 
 from bench import report, servers
 from bench.client import BenchmarkError
-from bench.depth import CONTEXT_MARGIN, TURN, complete_together, generation_speed, reading_speed, usable_cpus
+from bench.depth import CONTEXT_MARGIN, NO_DRAFTS, TURN, complete_together, generation_speed, reading_speed, usable_cpus
 from bench.text import prompt_tokens
 
 GENERATE = 64
+GROWTH = TURN + GENERATE - 1  # in each round; the last token of a reply is never read
 
 
 def compare(options: argparse.Namespace) -> str:
     baselines = [servers.llama_server(["-fa", setting]) for setting in ("on", "off")]
-    contenders = [servers.reprise(["--spec-type", "none"]), *baselines, *options.peer]
-    context = options.depth + TURN + GENERATE + CONTEXT_MARGIN
+    contenders = [servers.reprise(NO_DRAFTS), *baselines, *options.peer]
+    start = max(options.depth - options.rounds // 2 * GROWTH, 1)
+    context = start + options.rounds * GROWTH + CONTEXT_MARGIN
     flags = [str(word) for word in ("-m", options.model, "-c", context, "-np", 1, "-t", usable_cpus())]
     rounds: dict[str, list[report.Speeds]] = {contender.name: [] for contender in contenders}
     with ExitStack() as running:
         clients = [(each.name, running.enter_context(servers.serving(each, flags))) for each in contenders]
         first_client = clients[0][1]
-        prompt = prompt_tokens(first_client, options.depth, seed=1)
+        prompt = prompt_tokens(first_client, start, seed=1)
         for _, client in clients:
             client.complete(prompt, 1)
         for number in range(options.rounds):
@@ -35,6 +37,7 @@ def compare(options: argparse.Namespace) -> str:
                 reply = complete_together(client, [turn], GENERATE, TURN)
                 speeds = {f"{TURN}-token turn": reading_speed(reply, TURN), "generation": generation_speed(reply)}
                 rounds[name].append(speeds)
+            prompt = turn + [first_client.reply_token] * (GENERATE - 1)
     return report.comparison(rounds, {contender.name: contender.family for contender in contenders})
 
 
@@ -42,7 +45,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("bench/run pairs", description=__doc__)
     add = parser.add_argument
     add("--model", type=servers.model, default="smollm2-dense", help="a GGUF file or a test model (%(default)s)")
-    add("--depth", type=int, default=4096, help="tokens in the prompt (%(default)s)")
+    add("--depth", type=int, default=4096, help="tokens before the middle round's turn (%(default)s)")
     add("--rounds", type=int, default=9, help="(%(default)s)")
     add("--peer", type=servers.peer, action="append", default=[], metavar="NAME=COMMAND", help="another server")
     try:

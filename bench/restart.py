@@ -71,7 +71,7 @@ def cost(flags: list[str], length: int, generate: int, rounds: int) -> str:
     speeds: dict[str, list[report.Speeds]] = {name: [] for name in settings}
     for number in range(rounds):
         for name in sorted(settings, reverse=number % 2 == 1):  # so that a drifting machine favours neither
-            with servers.serving(settings[name], flags) as client:
+            with servers.serving(settings[name], [*flags, *depth.NO_DRAFTS]) as client:
                 speeds[name].append(depth.measure(client, length, generate, 1))
     return report.comparison(speeds, {name: name for name in settings})
 
