@@ -21,13 +21,16 @@ enum { LEADER_LIMIT = 2048 };
 struct sampler {
     const struct vocab *vocab; // borrowed
     struct chain chain;
-    bool *is_marked; // owned; by token
     struct tokens marked;
-    float *bias;                  // owned; by token, or NULL
-    llama_token_data *candidates; // owned; room for the vocabulary
-    struct matcher *matcher;      // owned; or NULL
+    float *marked_bias;      // owned; the bias of each of `marked` while the tables are packed; or NULL
+    struct matcher *matcher; // owned; or NULL
     struct tokens forced;
     int forced_done;
+
+    // Tables, all owned, with room for the vocabulary. They take megabytes, so a request in the queue has none.
+    bool *is_marked;
+    float *bias; // NULL if no token has one
+    llama_token_data *candidates;
 };
 
 // Which tokens may be gathered. Either may be NULL.
@@ -140,6 +143,30 @@ static bool set_biases(struct sampler *sampler, const struct sampling *sampling,
     return fail(error, ERROR_INVALID, "logit_bias bans every token");
 }
 
+static void pack_tables(struct sampler *sampler) {
+    if (sampler->bias)
+        sampler->marked_bias = alloc_zeroed((size_t)sampler->marked.count, sizeof *sampler->marked_bias);
+    for (int i = 0; sampler->bias && i < sampler->marked.count; i++)
+        sampler->marked_bias[i] = sampler->bias[sampler->marked.ids[i]];
+    free(sampler->bias);
+    free(sampler->is_marked);
+    sampler->bias = NULL;
+    sampler->is_marked = NULL;
+}
+
+static void unpack_tables(struct sampler *sampler) {
+    size_t size = (size_t)vocab_size(sampler->vocab), capacity = 0;
+    // Not zeroed: most requests touch only its start.
+    sampler->candidates = alloc_grow(NULL, &capacity, size, sizeof *sampler->candidates);
+    sampler->is_marked = alloc_zeroed(size, sizeof *sampler->is_marked);
+    sampler->bias = sampler->marked_bias ? alloc_zeroed(size, sizeof *sampler->bias) : NULL;
+    for (int i = 0; i < sampler->marked.count; i++) {
+        sampler->is_marked[sampler->marked.ids[i]] = true;
+        if (sampler->marked_bias)
+            sampler->bias[sampler->marked.ids[i]] = sampler->marked_bias[i];
+    }
+}
+
 struct sampler *sampler_new(const struct vocab *vocab, const struct sampling *sampling, const struct tokens *prompt,
                             struct error *error) {
     struct sampler *sampler = alloc_zeroed(1, sizeof *sampler);
@@ -149,11 +176,10 @@ struct sampler *sampler_new(const struct vocab *vocab, const struct sampling *sa
         sampler_free(sampler);
         return NULL;
     }
-    size_t capacity = 0; // not zeroed: most requests touch only its start
-    sampler->candidates = alloc_grow(NULL, &capacity, (size_t)vocab_size(vocab), sizeof *sampler->candidates);
     for (int i = prompt ? MAX(prompt->count - sampler->chain.history, 0) : 0; prompt && i < prompt->count; i++)
         if (!token_is_cell(prompt->ids[i]))
             record(sampler, prompt->ids[i]);
+    pack_tables(sampler);
     return sampler;
 }
 
@@ -163,6 +189,7 @@ void sampler_free(struct sampler *sampler) {
     chain_free(&sampler->chain);
     free(sampler->is_marked);
     tokens_free(&sampler->marked);
+    free(sampler->marked_bias);
     free(sampler->bias);
     free(sampler->candidates);
     matcher_free(sampler->matcher);
@@ -171,6 +198,8 @@ void sampler_free(struct sampler *sampler) {
 }
 
 token_id sampler_next(struct sampler *sampler, const float *logits) {
+    if (!sampler->candidates)
+        unpack_tables(sampler);
     bool forced = sampler->forced_done < sampler->forced.count;
     token_id id = forced ? sampler->forced.ids[sampler->forced_done++] : draw(sampler, logits, NULL);
     if (id != TOKEN_NONE && sampler->matcher && !matcher_accept_token(sampler->matcher, id) && !forced) {
