@@ -284,7 +284,10 @@ void http_stream_begin(struct http_exchange *exchange) {
     evhttp_add_header(headers, "Cache-Control", "no-cache");
     evhttp_add_header(headers, "X-Accel-Buffering", "no");
     // An HTTP/1.0 client gets no chunks, so only the close can tell it where the stream ends.
-    evhttp_remove_header(evhttp_request_get_input_headers(exchange->request), "Connection");
+    struct evkeyvalq *asked = evhttp_request_get_input_headers(exchange->request);
+    const char *wish = evhttp_find_header(asked, "Connection");
+    if (wish && evutil_ascii_strcasecmp(wish, "close") != 0)
+        evhttp_remove_header(asked, "Connection");
     evhttp_send_reply_start(exchange->request, HTTP_OK, NULL);
     postpone_heartbeat(exchange);
 }

@@ -193,6 +193,13 @@ def test_a_request_sent_early_waits_its_turn(server):
     assert answers.index(b'"tokens_predicted":300') < answers.index(b'{"status":"ok"}')
 
 
+@pytest.mark.parametrize("wish", [b"HTTP/1.1\r\nConnection: close", b"HTTP/1.0\r\nConnection: keep-alive"])
+def test_a_stream_ends_with_a_close_where_the_client_needs_one(server, wish):
+    with connect(server) as connection:
+        connection.sendall(post_bytes("/completion", **ENDLESS, n_predict=1, stream=True).replace(b"HTTP/1.1", wish))
+        assert b'"stop":true' in read_to_end(connection)
+
+
 @pytest.mark.parametrize("stream", [False, True])
 def test_closing_the_connection_cancels(server, stream):
     with connect(server) as connection:
