@@ -139,7 +139,19 @@ void persist_poll(struct scheduler *scheduler, struct task *task) {
     }
 }
 
+// Older tasks whose loads are due count too, or every turn would go to one that happens to be looked at next.
+static int loads_before(const struct scheduler *scheduler, const struct task *task) {
+    int loads = 0;
+    bool older = true;
+    for (const struct task *other = scheduler->waiting; other; other = other->next) {
+        older &= other != task;
+        loads += other->load || other->loaded.length || (older && other->load_due);
+    }
+    return loads;
+}
+
 bool persist_awaits_load(struct scheduler *scheduler, struct task *task, int resume, int tree_rows) {
+    task->load_due = false;
     if (task->load)
         return true;
     // Only a load learns what the shared tier has.
@@ -147,10 +159,9 @@ bool persist_awaits_load(struct scheduler *scheduler, struct task *task, int res
     bool possible = has_tier(scheduler, TIER_SHARED) && task->job->use_cache && task->tokens.count - resume > 1;
     if (task->load_tried || !(known || possible))
         return false;
-    int loads = 0;
-    for (const struct task *other = scheduler->waiting; other; other = other->next)
-        loads += other->load || other->loaded.length;
-    if (loads < LOADS_MAX || !known)
+    int loads = loads_before(scheduler, task);
+    task->load_due = loads >= LOADS_MAX && known;
+    if (!task->load_due)
         start_load(scheduler, task, resume, tree_rows, loads >= LOADS_MAX);
     return true;
 }

@@ -1,10 +1,12 @@
 // What reaches the disk tier and when, with the real scheduler, cache and store on the fake engine.
 // A second server on the same folder, while the first still runs, sees what a SIGKILL would have left.
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
 #include "base/path.h"
+#include "scheduler/internal.h"
 #include "simulation/scene.h"
 #include "store/store.h"
 
@@ -136,12 +138,50 @@ static void a_long_conversation_is_written_about_once(void **state) {
     }
 }
 
+// Each client sends its prompt again as soon as it has an answer, so there are always more to load than may be.
+// The third needs no load at first, and loses its state to the second while those behind it start theirs.
+static void a_request_that_waits_to_load_keeps_its_place(struct fake_settings settings) {
+    enum { CLIENTS = 6, ANSWERS = 5 * CLIENTS };
+    struct request requests[CLIENTS] = {0};
+    uint64_t texts[CLIENTS];
+    int sent_at[CLIENTS] = {0};
+    settings.shape.slots = 1;
+    struct server server = start_on_disk(settings, 0);
+    for (int i = 0; i < CLIENTS; i++) {
+        ask(server, PROMPT({texts[i] = new_text(), 300}));
+        idle(server);
+    }
+    uint64_t opening[CLIENTS] = {texts[2], new_text(), texts[2], texts[3], texts[4], texts[5]};
+    ask(server, PROMPT({texts[2], 300}));
+    for (int answers = 0, running = 0; answers < ANSWERS || running;) {
+        for (int i = 0; i < CLIENTS; i++) {
+            if (requests[i].done) {
+                await(server, &requests[i]);
+                assert_in_range(answers++ - sent_at[i], 0, 2 * CLIENTS);
+                running--;
+            }
+            if (!requests[i].prompt.count && answers < ANSWERS) {
+                requests[i].reply_tokens = 5;
+                submit(server, &requests[i], PROMPT({answers ? texts[i] : opening[i], 300}));
+                sent_at[i] = answers;
+                running++;
+            }
+        }
+        scheduler_step(server.scheduler);
+        for (const struct task *task = server.scheduler->waiting; task; task = task->next)
+            while (task->load && !store_load_ready(task->load))
+                sched_yield();
+    }
+    stop(server);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCENARIO(a_first_request_is_stored_at_once),
         SCENARIO(a_kill_loses_at_most_thirty_seconds),
         SCENARIO(a_shutdown_stores_every_latest_turn),
         SCENARIO(an_evicted_conversation_comes_back_from_disk),
+        SCENARIO(a_request_that_waits_to_load_keeps_its_place),
         cmocka_unit_test(a_long_conversation_is_written_about_once),
     };
     if (!mkdtemp(folder))
