@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/intern.h"
 #include "base/memory.h"
@@ -14,10 +15,11 @@ enum { ENTRY_OVERHEAD = 96 };
 struct generation {
     struct intern keys;
     struct token_span {
-        int from, count;
-    } * spans; // owned; where in `tokens` the value of each key is
+        const token_id *ids; // in `tokens`
+        int count;
+    } * spans; // owned; the value of each key
     size_t capacity;
-    struct tokens tokens;
+    struct arena tokens; // one array that doubles would leave its copies in the heap of every thread that grew it
     size_t bytes;
 };
 
@@ -30,7 +32,7 @@ struct memo {
 static void generation_free(struct generation *generation) {
     intern_free(&generation->keys);
     free(generation->spans);
-    tokens_free(&generation->tokens);
+    arena_free(&generation->tokens);
 }
 
 struct memo *memo_new(size_t budget) {
@@ -50,7 +52,7 @@ void memo_free(struct memo *memo) {
 static bool recall(const struct generation *generation, struct text key, struct tokens *out) {
     int number = intern_find(&generation->keys, key);
     if (number != INTERN_ABSENT)
-        tokens_append(out, generation->tokens.ids + generation->spans[number].from, generation->spans[number].count);
+        tokens_append(out, generation->spans[number].ids, generation->spans[number].count);
     return number != INTERN_ABSENT;
 }
 
@@ -78,8 +80,10 @@ void memo_store(struct memo *memo, struct text key, const token_id *ids, int cou
     }
     int number = intern_add(&young->keys, key);
     young->spans = alloc_grow(young->spans, &young->capacity, (size_t)number + 1, sizeof *young->spans);
-    young->spans[number] = (struct token_span){young->tokens.count, count};
-    tokens_append(&young->tokens, ids, count);
+    token_id *kept = arena_alloc(&young->tokens, (size_t)count * sizeof *ids);
+    if (count)
+        memcpy(kept, ids, (size_t)count * sizeof *ids);
+    young->spans[number] = (struct token_span){kept, count};
     young->bytes += bytes;
     pthread_mutex_unlock(&memo->lock);
 }
