@@ -1,7 +1,7 @@
 """Keeps a server with small budgets busy with mixed clients, some of which disconnect or read slowly.
 
-It fails on a 5xx, on a warm answer that differs from a cold one, on anything of one tenant that reaches another, and on
-memory that is past the budget and the allowance, or that goes on rising.
+It fails on a 5xx, on a request that is left waiting, on a warm answer that differs from a cold one, on anything of one
+tenant that reaches another, and on memory that is past the budget and the allowance, or that goes on rising.
 """
 
 import argparse
@@ -29,6 +29,7 @@ ALLOWANCE_MIB = 128  # beyond the budget and what the server holds at its start
 RISE_MIB = 8  # from the second third of the run to the last
 SHARED_TOKENS = 40  # the template's text before a conversation's own name
 ROUNDING = 0.03
+OVERTAKEN = 20  # a request fails the run once so many for each client have been answered while it waited
 CHAT, MESSAGES, RESPONSES = "/v1/chat/completions", "/v1/messages", "/v1/responses"
 TOOL = {"type": "function", "function": {"name": "read", "parameters": {"type": "object", "properties": {}}}}
 Body = dict[str, Any]
@@ -38,8 +39,10 @@ Body = dict[str, Any]
 class Run:
     http: httpx.Client
     deadline: float
+    clients: int
     stop: threading.Event = field(default_factory=threading.Event)
     counts: Counter[str] = field(default_factory=Counter)
+    turns: int = 0
 
 
 class User:
@@ -141,7 +144,11 @@ class User:
             while time.monotonic() < self.run.deadline and not self.run.stop.wait(self.random.uniform(0, 2 * pause)):
                 self.next_turn()
                 (act,) = self.random.choices([self.ask, self.stream, self.compare_with_cold], [10, 10, 1])
+                before = self.run.turns
                 self.messages.append({"role": "assistant", "content": act()})
+                self.run.turns += 1
+                if self.run.turns - before > OVERTAKEN * self.run.clients:
+                    raise BenchmarkError(f"a request waited while {self.run.turns - before} others were answered")
                 if self.random.random() < 0.05:
                     self.look_around()
         except BaseException:
@@ -149,11 +156,11 @@ class User:
             raise
 
 
-def soak(run: Run, pid: int, clients: int, pause: float) -> list[float]:
+def soak(run: Run, pid: int, pause: float) -> list[float]:
     """The server's resident memory, sampled throughout."""
     samples = []
-    with ThreadPoolExecutor(clients) as pool:
-        lives = [pool.submit(User(run, number).live, pause) for number in range(clients)]
+    with ThreadPoolExecutor(run.clients) as pool:
+        lives = [pool.submit(User(run, number).live, pause) for number in range(run.clients)]
         while time.monotonic() < run.deadline and not run.stop.wait(0.25):
             samples.append(memory_mib(pid, "VmRSS"))
         for life in lives:
@@ -187,8 +194,8 @@ def main() -> None:
             start = memory_mib(client.pid, "VmRSS")
             limits = httpx.Limits(max_keepalive_connections=arguments.clients)
             with httpx.Client(base_url=client.http.base_url, timeout=600, trust_env=False, limits=limits) as http:
-                run = Run(http, time.monotonic() + 60 * arguments.minutes)
-                samples = soak(run, client.pid, arguments.clients, arguments.pause)
+                run = Run(http, time.monotonic() + 60 * arguments.minutes, arguments.clients)
+                samples = soak(run, client.pid, arguments.pause)
             print(table([["requests", "count"], *([name, f"{n:,}"] for name, n in sorted(run.counts.items()))]))
             print(f"\nResident memory: {judge_memory(start, samples)}.")
     except (BenchmarkError, OSError) as error:
