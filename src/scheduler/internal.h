@@ -47,7 +47,7 @@ struct task {
     struct store_load *load; // owned, or NULL
     struct snapshot loaded;  // owned; what the load gave, with the tree's rows before it
     bool load_tried;
-    bool load_due; // it waits for its turn to load
+    bool load_due;         // it waits for its turn to load
     enum tier loaded_from; // the furthest tier that the load drew on
     bool load_failed;      // a tier did not deliver what it had listed, or could not be asked
     struct round round;
