@@ -1,4 +1,5 @@
 // Picks the command, and turns its failure into one line and an exit status.
+#include <signal.h>
 #include <string.h>
 
 #include "base/log.h"
@@ -16,6 +17,7 @@ static bool run(char *const *arguments, struct error *error) {
 }
 
 int main(int argc, char **argv) {
+    signal(SIGXFSZ, SIG_IGN); // a log or a slot file that meets the limit on file sizes is then only a failed write
     struct error error = {0};
     if (run(argv + (argc > 0), &error))
         return 0;

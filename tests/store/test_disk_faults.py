@@ -99,13 +99,20 @@ def test_a_write_that_runs_out_of_room_leaves_nothing_behind(tmp_path):
 
 
 def test_a_disk_that_refuses_writes_still_serves_what_it_has(folder):
-    with serving(MODEL, folder) as server:
+    # A build for coverage writes its counts at exit, and the limit would spoil those of the other tests.
+    with serving(MODEL, folder, env={"GCOV_PREFIX": os.devnull}) as server:
         limit_files(server, 4096)  # enough only for the log
         assert cached_if_right(server, prompt_of(2)) == 0
         assert cached_if_right(server, PROMPT) == len(PROMPT)
     with serving(MODEL, folder) as server:
         assert cached_if_right(server, prompt_of(2)) < len(PROMPT)
         assert cached_if_right(server, PROMPT) == len(PROMPT)
+
+
+def test_a_log_that_cannot_grow_stops_nothing(tmp_path):
+    with serving(MODEL, tmp_path, env={"GCOV_PREFIX": os.devnull}) as server:
+        limit_files(server, 1)
+        assert [cached_if_right(server, PROMPT) for _ in range(2)] == [0, len(PROMPT)]
 
 
 def test_a_folder_that_cannot_be_made_gives_one_warning(tmp_path):
