@@ -140,7 +140,9 @@ static void a_long_conversation_is_written_about_once(void **state) {
 
 // Each client sends its prompt again as soon as it has an answer, so there are always more to load than may be.
 // The third needs no load at first, and loses its state to the second while those behind it start theirs.
-static void a_request_that_waits_to_load_keeps_its_place(struct fake_settings settings) {
+static void a_request_that_waits_to_load_keeps_its_place(void **state) {
+    (void)state;
+    struct fake_settings settings = fake_settings_for(MEMORY_HYBRID, true);
     enum { CLIENTS = 6, ANSWERS = 5 * CLIENTS };
     struct request requests[CLIENTS] = {0};
     uint64_t texts[CLIENTS];
@@ -181,7 +183,7 @@ int main(void) {
         SCENARIO(a_kill_loses_at_most_thirty_seconds),
         SCENARIO(a_shutdown_stores_every_latest_turn),
         SCENARIO(an_evicted_conversation_comes_back_from_disk),
-        SCENARIO(a_request_that_waits_to_load_keeps_its_place),
+        cmocka_unit_test(a_request_that_waits_to_load_keeps_its_place),
         cmocka_unit_test(a_long_conversation_is_written_about_once),
     };
     if (!mkdtemp(folder))
