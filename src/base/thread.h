@@ -9,3 +9,7 @@ bool thread_start(pthread_t *thread, void *(*run)(void *context), void *context)
 
 // The same for a thread that starts with the server. Only a lack of memory can stop that, and it ends the process.
 void thread_require(pthread_t *thread, void *(*run)(void *context), void *context);
+
+// Lets the calling thread, which must do little at a time, interrupt the compute threads when it wakes. They spin on
+// every core, and it would otherwise wait some milliseconds for a turn. Only Linux 6.12 and later heed it.
+void thread_prefer_latency(void);

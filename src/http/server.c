@@ -146,6 +146,7 @@ static void on_stop_timer(evutil_socket_t unused, short what, void *argument) {
 }
 
 static void *run_loop(void *base) {
+    thread_prefer_latency();
     event_base_loop(base, EVLOOP_NO_EXIT_ON_EMPTY);
     return NULL;
 }
