@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from bench import report, servers
 from bench.client import BenchmarkError, Client, Reply
+from bench.program import run_program
 from bench.text import prompt_tokens
 
 TURN = 40  # tokens: a short tool result or question
@@ -33,6 +34,10 @@ def complete_together(client: Client, prompts: list[list[int]], generate: int, n
     return replies
 
 
+def warm_up(client: Client) -> None:
+    complete_together(client, [prompt_tokens(client, WARM_UP, seed=0)], WARM_UP, WARM_UP)
+
+
 def reading_speed(replies: list[Reply], new_tokens: int) -> float:
     return len(replies) * new_tokens / (max(r.first_token for r in replies) - min(r.sent for r in replies))
 
@@ -44,7 +49,7 @@ def generation_speed(replies: list[Reply]) -> float:
 
 def measure(client: Client, depth: int, generate: int, concurrent: int) -> report.Speeds:
     texts = [prompt_tokens(client, depth + TURNS * TURN, seed) for seed in range(1, concurrent + 1)]
-    complete_together(client, [prompt_tokens(client, WARM_UP, seed=0)], WARM_UP, WARM_UP)
+    warm_up(client)
 
     # A one-token reply is never fed back, so each next prompt extends exactly what the server holds.
     speeds = {}
@@ -113,7 +118,4 @@ def compare(options: argparse.Namespace) -> str:
 
 
 if __name__ == "__main__":
-    try:
-        print(compare(parse_options()))
-    except (BenchmarkError, OSError) as error:
-        sys.exit(f"bench: {error}")
+    run_program(lambda: print(compare(parse_options())))

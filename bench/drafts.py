@@ -9,6 +9,7 @@ from typing import Any
 
 from bench import servers
 from bench.client import BenchmarkError, Client
+from bench.program import run_program
 from bench.report import Speeds, comparison
 
 SPEC_TYPES = ["ngram-simple", "ngram-map-k", "ngram-map-k4v", "ngram-mod", "ngram-cache"]
@@ -181,7 +182,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (BenchmarkError, OSError) as error:
-        sys.exit(f"bench: {error}")
+    run_program(main)

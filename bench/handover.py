@@ -11,6 +11,7 @@ from collections import defaultdict
 from bench import depth, report, servers
 from bench.client import BenchmarkError, Client
 from bench.fleet import SECRET, Store
+from bench.program import run_program
 from bench.text import prompt_tokens
 
 PUBLISHING_SECONDS = 1  # the time that Reprise may take
@@ -111,7 +112,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (BenchmarkError, OSError) as error:
-        sys.exit(f"bench: {error}")
+    run_program(main)

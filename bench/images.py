@@ -2,7 +2,6 @@
 
 import argparse
 import statistics
-import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -11,7 +10,8 @@ from pathlib import Path
 import gguf
 
 from bench import depth, report, servers
-from bench.client import BenchmarkError, Client
+from bench.client import Client
+from bench.program import run_program
 from tools import pictures, tiny_projectors
 
 Message = dict[str, object]
@@ -98,7 +98,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (BenchmarkError, OSError) as error:
-        sys.exit(f"bench: {error}")
+    run_program(main)

@@ -4,13 +4,13 @@ import argparse
 import json
 import random
 import statistics
-import sys
 import time
 from typing import Any
 
 from bench import servers
 from bench.client import BenchmarkError, Client
 from bench.depth import PAUSE_SECONDS
+from bench.program import run_program
 from bench.report import summary, table
 from bench.text import sentence
 
@@ -99,7 +99,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (BenchmarkError, OSError) as error:
-        sys.exit(f"bench: {error}")
+    run_program(main)

@@ -5,12 +5,20 @@ server has to rewind. The middle round is at the stated depth.
 """
 
 import argparse
-import sys
 from contextlib import ExitStack
 
 from bench import report, servers
-from bench.client import BenchmarkError
-from bench.depth import CONTEXT_MARGIN, NO_DRAFTS, TURN, complete_together, generation_speed, reading_speed, usable_cpus
+from bench.depth import (
+    CONTEXT_MARGIN,
+    NO_DRAFTS,
+    TURN,
+    complete_together,
+    generation_speed,
+    reading_speed,
+    usable_cpus,
+    warm_up,
+)
+from bench.program import run_program
 from bench.text import prompt_tokens
 
 GENERATE = 64
@@ -28,8 +36,10 @@ def compare(options: argparse.Namespace) -> str:
         clients = [(each.name, running.enter_context(servers.serving(each, flags))) for each in contenders]
         first_client = clients[0][1]
         prompt = prompt_tokens(first_client, start, seed=1)
-        for _, client in clients:
-            client.complete(prompt, 1)
+        cold = {}
+        for name, client in clients:
+            warm_up(client)
+            cold[name] = [{"cold prefill, once": reading_speed(complete_together(client, [prompt], 1, start), start)}]
         for number in range(options.rounds):
             turn = prompt + prompt_tokens(first_client, TURN, seed=2 + number)
             first = number % len(clients)
@@ -38,7 +48,8 @@ def compare(options: argparse.Namespace) -> str:
                 speeds = {f"{TURN}-token turn": reading_speed(reply, TURN), "generation": generation_speed(reply)}
                 rounds[name].append(speeds)
             prompt = turn + [first_client.reply_token] * (GENERATE - 1)
-    return report.comparison(rounds, {contender.name: contender.family for contender in contenders})
+    families = {contender.name: contender.family for contender in contenders}
+    return f"{report.comparison(cold, families)}\n\n{report.comparison(rounds, families)}"
 
 
 def main() -> None:
@@ -48,11 +59,8 @@ def main() -> None:
     add("--depth", type=int, default=4096, help="tokens before the middle round's turn (%(default)s)")
     add("--rounds", type=int, default=9, help="(%(default)s)")
     add("--peer", type=servers.peer, action="append", default=[], metavar="NAME=COMMAND", help="another server")
-    try:
-        print(compare(parser.parse_args()))
-    except (BenchmarkError, OSError) as error:
-        sys.exit(f"bench: {error}")
+    print(compare(parser.parse_args()))
 
 
 if __name__ == "__main__":
-    main()
+    run_program(main)

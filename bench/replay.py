@@ -3,10 +3,11 @@
 import argparse
 import json
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
+from bench.client import BenchmarkError
+from bench.program import run_program
 from bench.report import table
 from bench.servers import BUILD
 
@@ -23,7 +24,10 @@ def budget(argument: str) -> tuple[float, float]:
 def replay(sessions: list[Path], ram: float, disk: float, interval: float) -> dict[str, int]:
     with tempfile.TemporaryDirectory() as folder:
         command = [str(word) for word in (BUILD / "replay", folder, ram, disk, interval, *sessions)]
-        return dict(json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout))
+        result = subprocess.run(command, stdout=subprocess.PIPE, check=False)
+    if result.returncode:
+        raise BenchmarkError("the replay failed; see above")
+    return dict(json.loads(result.stdout))
 
 
 def row(name: str, counts: dict[str, int]) -> list[str]:
@@ -58,7 +62,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (subprocess.CalledProcessError, OSError) as error:
-        sys.exit(f"bench: replay failed: {getattr(error, 'strerror', 'see above')}")
+    run_program(main)

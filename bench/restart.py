@@ -3,14 +3,13 @@
 import argparse
 import os
 import statistics
-import sys
 import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
 
 from bench import depth, report, servers
-from bench.client import BenchmarkError
+from bench.program import run_program
 from bench.text import prompt_tokens
 
 WRITING_SECONDS = 5  # the time that Reprise may take to store a request; the servers are then killed
@@ -99,7 +98,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (BenchmarkError, OSError) as error:
-        sys.exit(f"bench: {error}")
+    run_program(main)

@@ -4,12 +4,12 @@ import argparse
 import math
 import os
 import random
-import sys
 import time
 from contextlib import closing
 
 from bench import depth, fleet, report, servers
-from bench.client import BenchmarkError, Client
+from bench.client import Client
+from bench.program import run_program
 from bench.workload_scripts import WORKLOADS, Script
 from bench.workload_session import Session
 
@@ -67,7 +67,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (BenchmarkError, OSError) as error:
-        sys.exit(f"bench: {error}")
+    run_program(main)

@@ -12,6 +12,7 @@ from typing import Any
 from bench import servers
 from bench.client import BenchmarkError
 from bench.depth import usable_cpus
+from bench.program import run_program
 from bench.workload_report import DEFAULTS, OURS, PLAIN, best_peer, chart, comparison
 from bench.workload_scripts import WORKLOADS, Script
 from bench.workload_session import BeatenError, Session, Totals
@@ -124,7 +125,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (BenchmarkError, OSError, argparse.ArgumentTypeError) as error:
-        sys.exit(f"bench: {error}")
+    run_program(main)
