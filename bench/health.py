@@ -11,6 +11,7 @@ from contextlib import ExitStack
 
 from bench import servers
 from bench.client import BenchmarkError
+from bench.program import run_program
 
 
 def ask_health(address: tuple[str, int]) -> float:
@@ -33,18 +34,15 @@ def main() -> None:
     prompt = random.Random(0).choices(range(20, 300), k=arguments.depth)
     flags = ["-m", str(arguments.model), "-c", str(arguments.depth + 256)]
     times = []
-    try:
-        with servers.serving(servers.reprise([]), flags) as client, ExitStack() as idle, ThreadPoolExecutor() as pool:
-            address = ("127.0.0.1", client.http.base_url.port or 0)
-            for _ in range(arguments.connections):
-                idle.enter_context(socket.create_connection(address))
-            reading = pool.submit(client.http.post, "/completion", json={"prompt": prompt, "n_predict": 1})
-            while not reading.done():
-                times.append(1e3 * ask_health(address))
-                time.sleep(0.01)
-            read = reading.result().raise_for_status().json()["timings"]["prompt_n"]
-    except (BenchmarkError, OSError) as error:
-        raise SystemExit(str(error)) from error
+    with servers.serving(servers.reprise([]), flags) as client, ExitStack() as idle, ThreadPoolExecutor() as pool:
+        address = ("127.0.0.1", client.http.base_url.port or 0)
+        for _ in range(arguments.connections):
+            idle.enter_context(socket.create_connection(address))
+        reading = pool.submit(client.http.post, "/completion", json={"prompt": prompt, "n_predict": 1})
+        while not reading.done():
+            times.append(1e3 * ask_health(address))
+            time.sleep(0.01)
+        read = reading.result().raise_for_status().json()["timings"]["prompt_n"]
     print(
         f"While {read:,} tokens were read, /health answered {len(times):,} times: "
         f"in {statistics.median(times):.1f} ms at the median, and {max(times):.1f} ms at most."
@@ -52,4 +50,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run_program(main)

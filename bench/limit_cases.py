@@ -196,12 +196,15 @@ def hold_connections(client: Client, count: int) -> Answer:
         return send_raw(client, headers(64))
 
 
-def queue_requests(client: Client, count: int) -> Answer:
-    """The first keeps the only slot until all have been accepted. Then every other must be answered."""
+def queue_requests(client: Client, count: int, prompts: int = 1) -> Answer:
+    """The first keeps the only slot until all have been accepted. Then every other must be answered.
+
+    There are `count` prompts in all, and up to `prompts` in a request.
+    """
     with ExitStack() as held:
         waiting = []
-        for i in range(count):
-            body = {"prompt": "a", "n_predict": 1 if i else -1, "ignore_eos": True, "stream": True}
+        for i, size in enumerate([1, *(min(prompts, count - done) for done in range(1, count, prompts))]):
+            body = {"prompt": ["a"] * size, "n_predict": 1 if i else -1, "ignore_eos": True, "stream": True}
             waiting.append(connect(client, held, posting("/completion", json.dumps(body).encode())))
             if i == 0:
                 waiting[0].recv(1, socket.MSG_PEEK)
@@ -252,6 +255,7 @@ CONNECTIONS = [
     Limit("bytes in a chunk's size line", 8, 1024, size_line, "1024 bytes", send_raw),
     Limit("connections", 32, 4096, int, "Too many connections", hold_connections),
     Limit("requests in the queue", 32, 4096, int, "Too many connections", queue_requests),
+    Limit("choices in the queue", 32, 8192, int, "Too many choices", partial(queue_requests, prompts=256)),
     Limit("bytes that a reader is behind", 100_000, 32 * MIB - 10_000, echoing, "dropped", read_late, 40 * MIB),
     Limit("MiB of all uploads", 8, 1016, int, "Too many bytes", hold_uploads, 1040),
 ]

@@ -21,6 +21,7 @@ import httpx
 from bench import servers
 from bench.client import BenchmarkError
 from bench.limits import TEMPLATE, memory_mib
+from bench.program import run_program
 from bench.report import table
 
 TENANTS = 8
@@ -189,18 +190,15 @@ def main() -> None:
     keys = ",".join(f"key{tenant},stranger{tenant}" for tenant in range(TENANTS))
     flags = ["-m", str(arguments.model), "--chat-template-file", str(TEMPLATE), "-t", "1", "-c", "8192", "--metrics"]
     flags += ["--cache-ram", str(BUDGET_MIB), "--cache-disk-size", "64", "--api-key", keys]
-    try:
-        with servers.serving(servers.reprise([]), flags) as client:
-            start = memory_mib(client.pid, "VmRSS")
-            limits = httpx.Limits(max_keepalive_connections=arguments.clients)
-            with httpx.Client(base_url=client.http.base_url, timeout=600, trust_env=False, limits=limits) as http:
-                run = Run(http, time.monotonic() + 60 * arguments.minutes, arguments.clients)
-                samples = soak(run, client.pid, arguments.pause)
-            print(table([["requests", "count"], *([name, f"{n:,}"] for name, n in sorted(run.counts.items()))]))
-            print(f"\nResident memory: {judge_memory(start, samples)}.")
-    except (BenchmarkError, OSError) as error:
-        raise SystemExit(str(error)) from error
+    with servers.serving(servers.reprise([]), flags) as client:
+        start = memory_mib(client.pid, "VmRSS")
+        limits = httpx.Limits(max_keepalive_connections=arguments.clients)
+        with httpx.Client(base_url=client.http.base_url, timeout=600, trust_env=False, limits=limits) as http:
+            run = Run(http, time.monotonic() + 60 * arguments.minutes, arguments.clients)
+            samples = soak(run, client.pid, arguments.pause)
+        print(table([["requests", "count"], *([name, f"{n:,}"] for name, n in sorted(run.counts.items()))]))
+        print(f"\nResident memory: {judge_memory(start, samples)}.")
 
 
 if __name__ == "__main__":
-    main()
+    run_program(main)

@@ -22,6 +22,7 @@ struct api {
     struct byte_shares byte_shares;
     struct slot_record slots[SCHEDULER_MAX_SLOTS];
     struct activity activity;
+    atomic_int choices; // of all requests that are queued or running
 };
 
 // The `cache_salt` of the query, or nothing; and the tenant of a request that has only its key and that.

@@ -13,6 +13,9 @@
 // How long one answer may keep the loop from other clients.
 static const double TURN_SECONDS = 0.002;
 
+// Of all requests together. Each takes memory while it waits, however small the request that asked for it.
+enum { MAX_CHOICES_IN_FLIGHT = 8192 };
+
 struct relay {
     struct api *api;
     const struct api_dialect *dialect;
@@ -23,6 +26,7 @@ struct relay {
     struct answer answer;
     struct live_request live;
     struct failure failure; // the first, if any
+    int choices;            // its part of api->choices
     int running;            // jobs
     bool started, cancelled;
 };
@@ -32,6 +36,7 @@ static void relay_free(void *context) {
     answer_free(&relay->answer);
     if (relay->generation)
         generation_free(relay->generation);
+    relay->api->choices -= relay->choices;
     inquiry_free(&relay->inquiry);
     prompts_free(&relay->prompts);
     request_free(&relay->request);
@@ -172,6 +177,9 @@ static bool prepare(struct relay *relay, struct http_exchange *exchange) {
     request->top_logprobs = MIN(request->top_logprobs, vocab_size(vocab));
     if (!prompts_make(&relay->prompts, request, backend, &relay->api->byte_shares, &relay->failure))
         return false;
+    relay->choices = relay->prompts.count * request->choices;
+    if (atomic_fetch_add(&relay->api->choices, relay->choices) + relay->choices > MAX_CHOICES_IN_FLIGHT)
+        return fail(error, ERROR_UNAVAILABLE, "Too many choices are waiting: the limit is %d", MAX_CHOICES_IN_FLIGHT);
     relay->inquiry = inquiry_open(relay->api->history, request, &relay->prompts);
     relay->generation = generation_new(request, &relay->prompts, backend, error);
     return relay->generation != NULL;
@@ -187,7 +195,7 @@ static void begin_answer(struct relay *relay, struct http_exchange *exchange) {
         .exchange = exchange,
         .shows_excerpts = http_may_see_prompts(exchange),
     };
-    answer_start(answer, relay->prompts.count * relay->request.choices);
+    answer_start(answer, relay->choices);
     for (int i = 0; i < answer->choice_count; i++) {
         struct answer_choice *choice = &answer->choices[i];
         choice->prompt = &relay->prompts.items[i / relay->request.choices];

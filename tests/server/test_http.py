@@ -255,6 +255,18 @@ def test_connections_past_the_limit_are_told_so(tmp_path):
         wait_until(lambda: server.http.get("/health").status_code == 200)
 
 
+def test_choices_past_the_limit_on_all_of_them_are_refused_until_others_leave(server):
+    one = {"prompt": "a", "n_predict": 1}
+    with ExitStack() as held:
+        for _ in range(32):
+            connection = held.enter_context(connect(server))
+            connection.sendall(post_bytes("/completion", prompt=["a"] * 256, ignore_eos=True, stream=True))
+            assert connection.recv(12) == b"HTTP/1.1 200"
+        refusal = server.http.post("/completion", json=one)
+        assert (refusal.status_code, "8192" in refusal.json()["error"]["message"]) == (503, True)
+    wait_until(lambda: server.http.post("/completion", json=one).status_code == 200)
+
+
 def test_the_timeout_closes_idle_clients_but_not_waiting_ones():
     with Server("mamba2", "--timeout", "1", "-np", "1") as server, connect(server) as waiting:
         with streaming(server, "/completion", **ENDLESS) as events:
