@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "engine/kernel_in_place.h"
+#include "engine/kernel_threads.h"
 
 #include <gguf.h>
 #include <limits.h>
@@ -28,6 +29,7 @@ struct kernel_hook {
     bool missed_attention;
     bool whole_graphs; // no accelerator splits them, so every node is seen before any runs
     struct in_place in_place;
+    struct kernel_threads threads;
     char description[160];
 };
 
@@ -38,10 +40,11 @@ static union node_params kept_params(const struct ggml_tensor *node) {
 }
 
 static void run_node(struct ggml_tensor *node, int thread, int threads, void *data) {
-    struct kernel_state *state = data;
+    struct kernel_hook *hook = data;
     union node_params params = kept_params(node);
-    struct worker worker = {.team = state->team, .index = thread, .count = threads};
-    rules[node->op_params[RULE_SLOT]]->run(node, &params, state, &worker);
+    struct worker worker = {.team = hook->state.team, .index = thread, .count = threads};
+    kernel_threads_note(&hook->threads, &worker);
+    rules[node->op_params[RULE_SLOT]]->run(node, &params, &hook->state, &worker);
 }
 
 // Weights that the engine has rearranged lie in a buffer that is not a host's, and carry `extra`.
@@ -109,6 +112,7 @@ static bool before_node(struct ggml_tensor *node, bool ask, void *data) {
     struct kernel_hook *hook = data;
     if (!ask)
         return true;
+    kernel_threads_part(&hook->threads);
     if (!take_over(node, hook) && is_attention(node))
         hook->missed_attention = true;
     if (hook->whole_graphs)
@@ -118,8 +122,7 @@ static bool before_node(struct ggml_tensor *node, bool ask, void *data) {
 
 static bool make_custom_node(struct kernel_hook *hook) {
     struct ggml_context *context = ggml_init((struct ggml_init_params){ggml_tensor_overhead(), NULL, true});
-    hook->custom =
-        *ggml_custom_4d(context, GGML_TYPE_F32, 1, 1, 1, 1, NULL, 0, run_node, GGML_N_TASKS_MAX, &hook->state);
+    hook->custom = *ggml_custom_4d(context, GGML_TYPE_F32, 1, 1, 1, 1, NULL, 0, run_node, GGML_N_TASKS_MAX, hook);
     ggml_free(context);
     // Slot 5 ends a function, a count and a pointer; an engine that uses more is not one that we know.
     return node_has_only(&hook->custom, 0, RULE_SLOT - 1);

@@ -1,11 +1,12 @@
 """Whole models on our kernels, against the engine's own results and against themselves."""
 
 import json
+import os
 import subprocess
 import sys
 
 import pytest
-from harness import BUILD, ROOT, TINY_MODELS, model_path
+from harness import BUILD, ROOT, TINY_MODELS, Server, model_path
 
 # Tokens in each sequence: enough for attention to merge several segments of cells.
 TOKENS = 300
@@ -56,6 +57,15 @@ def test_recurrent_states_are_stepped_in_the_cache_unless_blas_splits_the_graph(
 
 def test_the_engines_threads_run_our_kernels():
     assert 0 < compare("engine", model_path("qwen35moe"), threads=2, tokens=60)["relative"] < 0.005
+
+
+def test_the_second_compute_thread_keeps_off_one_core_if_there_is_another():
+    cores = os.sched_getaffinity(0)
+    with Server("llama", "-t", "2") as server:
+        server.post("/completion", prompt="a", n_predict=4, ignore_eos=True)
+        threads = map(int, os.listdir(f"/proc/{server.process.pid}/task"))
+        barred = [len(cores - os.sched_getaffinity(thread)) for thread in threads]
+    assert sum(barred) == (len(cores) > 1)
 
 
 @pytest.mark.parametrize("name", TINY_MODELS)
