@@ -153,8 +153,10 @@ INLINE void key_block(enum format format, struct pass *pass, words block[LANES],
     transpose(block);
 }
 
-// Stores the codes or, with a product, multiplies them at once. The same goes for the values.
-INLINE void pass_keys(enum format format, struct tile *tile, const struct direct_product *product, const bool direct) {
+// Stores the codes or, with a product, multiplies them at once with its first `direct` rows. The same goes for the
+// values.
+INLINE void pass_keys(enum format format, struct tile *tile, const struct direct_product *product,
+                      const size_t direct) {
     struct pass pass = {tile->key_cells, tile->ahead};
     const size_t depth = key_words(tile->attention);
     for (size_t first = 0; first < TILE; first += LANES) {
@@ -167,22 +169,20 @@ INLINE void pass_keys(enum format format, struct tile *tile, const struct direct
                 FOR_EACH (i, LANES) {
                     if (!direct)
                         store(out + (word + v * LANES + i) * STRIP, (floats)block[i]);
-                    if (direct)
-                        FOR_EACH (r, DIRECT_ROWS)
-                            sums[r] = add_shorts(sums[r], block[i], splat_word(product->left[r][word + v * LANES + i]));
+                    FOR_EACH (r, direct)
+                        sums[r] = add_shorts(sums[r], block[i], splat_word(product->left[r][word + v * LANES + i]));
                 }
             }
         }
-        if (direct)
-            FOR_EACH (r, DIRECT_ROWS)
-                product->totals[first / LANES][r] = total_of(sums[r]);
+        FOR_EACH (r, direct)
+            product->totals[first / LANES][r] = total_of(sums[r]);
     }
     tile->ahead = pass.ahead;
 }
 
 // Takes `vectors` of components of all values, from `within` on in one run. Two cells share a word.
 INLINE void pass_value_part(enum format format, struct pass *pass, uint32_t *out, const struct direct_product *product,
-                            const bool direct, size_t run, const size_t within, const size_t vectors) {
+                            const size_t direct, size_t run, const size_t within, const size_t vectors) {
     const uint32_t *factors = pass->cells.factors[is_quantized(format) ? run : 0];
     struct short_sums sums[VALUE_VECTORS][DIRECT_ROWS] = {0};
     out += strip_offset(run * RUN, VALUE_HEIGHT);
@@ -199,21 +199,19 @@ INLINE void pass_value_part(enum format format, struct pass *pass, uint32_t *out
                                 (struct part){row + STRIP * pass->cells.stride, at, high}, join_halves(low, high));
                 if (!direct)
                     store(out + (first / 2 + i) * STRIP + strip_offset(at, VALUE_HEIGHT), (floats)codes);
-                if (direct)
-                    FOR_EACH (r, DIRECT_ROWS)
-                        sums[v][r] = add_shorts(sums[v][r], codes, splat_word(product->left[r][first / 2 + i]));
+                FOR_EACH (r, direct)
+                    sums[v][r] = add_shorts(sums[v][r], codes, splat_word(product->left[r][first / 2 + i]));
             }
             row = next_row(row, pass->cells.stride);
         }
     }
     FOR_EACH (v, vectors)
-        if (direct)
-            FOR_EACH (r, DIRECT_ROWS)
-                product->totals[(run * RUN + within) / LANES + v][r] = total_of(sums[v][r]);
+        FOR_EACH (r, direct)
+            product->totals[(run * RUN + within) / LANES + v][r] = total_of(sums[v][r]);
 }
 
 INLINE void pass_values(enum format format, struct tile *tile, const struct direct_product *product,
-                        const bool direct) {
+                        const size_t direct) {
     enum { WIDTH = VALUE_VECTORS * LANES };
     struct pass pass = {tile->value_cells, tile->ahead};
     for (size_t run = 0; run * RUN < pass.cells.size; run++) {
@@ -249,16 +247,23 @@ void ISA(tile_load)(struct tile *tile, int cell, int head, int stream, int rows)
     tile->value_cells.first = row_at(&attention->values, cell, head, stream);
     measure_cells(tile, attention->value_format, &tile->value_cells, tile->value_units);
     if (!tile->direct)
-        WITH_FORMAT(attention->value_format, pass_values, tile, NULL, false);
+        WITH_FORMAT(attention->value_format, pass_values, tile, NULL, 0);
     measure_cells(tile, attention->key_format, &tile->key_cells, tile->key_units);
     if (!tile->direct)
-        WITH_FORMAT(attention->key_format, pass_keys, tile, NULL, false);
+        WITH_FORMAT(attention->key_format, pass_keys, tile, NULL, 0);
 }
 
+// Only the usual format gets a second copy, for heads that share a cell among fewer rows.
 void ISA(multiply_keys)(struct tile *tile, const struct direct_product *product) {
-    WITH_FORMAT(tile->attention->key_format, pass_keys, tile, product, true);
+    if (product->rows < DIRECT_ROWS && tile->attention->key_format == FORMAT_F16)
+        pass_keys(FORMAT_F16, tile, product, DIRECT_ROWS - 1);
+    else
+        WITH_FORMAT(tile->attention->key_format, pass_keys, tile, product, DIRECT_ROWS);
 }
 
 void ISA(multiply_values)(struct tile *tile, const struct direct_product *product) {
-    WITH_FORMAT(tile->attention->value_format, pass_values, tile, product, true);
+    if (product->rows < DIRECT_ROWS && tile->attention->value_format == FORMAT_F16)
+        pass_values(FORMAT_F16, tile, product, DIRECT_ROWS - 1);
+    else
+        WITH_FORMAT(tile->attention->value_format, pass_values, tile, product, DIRECT_ROWS);
 }

@@ -108,7 +108,7 @@ MULTIPLIER(6)
 
 static void multiply_directly(size_t rows, const struct multiplication *m) {
     ints totals[MAX_HEAD_SIZE / LANES][DIRECT_ROWS];
-    struct direct_product product = {.totals = totals};
+    struct direct_product product = {.rows = rows, .totals = totals};
     for (size_t r = 0; r < DIRECT_ROWS; r++)
         product.left[r] = m->left + MIN(r, rows - 1) * m->depth;
     (m->keep ? ISA(multiply_values) : ISA(multiply_keys))(m->tile, &product);

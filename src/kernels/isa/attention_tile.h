@@ -112,6 +112,7 @@ enum {
 
 // The left side of a direct product, and its sums. Spare rows repeat the last.
 struct direct_product {
+    size_t rows;
     const uint32_t *left[DIRECT_ROWS];
     ints (*totals)[DIRECT_ROWS]; // for each LANES columns
 };

@@ -170,7 +170,10 @@ static void run_job(const struct plan *plan, size_t job, const char *ahead) {
 
 void ISA(multiply)(const struct product *product, struct worker *worker) {
     struct plan plan = prepare(product, worker);
-    for (struct jobs jobs = jobs_begin(worker, plan.batch_count * plan.panels); jobs_next(worker, &jobs);)
+    struct jobs jobs = jobs_begin(worker, plan.batch_count * plan.panels);
+    if (jobs.upcoming < jobs.total) // no job before the first has asked for its weights
+        prefetch_bytes(weights_of(&plan, jobs.upcoming), PANEL_ROWS * plan.row_bytes);
+    while (jobs_next(worker, &jobs))
         run_job(&plan, jobs.current, weights_of(&plan, jobs.upcoming < jobs.total ? jobs.upcoming : jobs.current));
     worker_finish(worker);
 }

@@ -153,7 +153,7 @@ INLINE void prefetch_pages(const void *first, size_t size) {
 // For a stream at memory speed. A CPU drops prefetches when its queue is full, and a line that was dropped stalls it
 // for the whole latency, so each line is asked for a second time somewhat later.
 INLINE void prefetch_stream(const char *address) {
-    enum { SECOND_TRY = 512 };
+    enum { SECOND_TRY = 2048 };
     prefetch(address);
     prefetch(address - SECOND_TRY);
 }
